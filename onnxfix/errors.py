@@ -1,0 +1,36 @@
+"""The errors that users see, and the exit codes."""
+
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    ERRORS_REMAIN = 1
+    UNUSABLE = 2
+    DIFFERENT = 3
+    INTERNAL = 70
+    INTERRUPTED = 130
+
+
+class OnnxfixError(Exception):
+    """Base of every deliberate error. The message names the cause and the next step."""
+
+    exit_code = ExitCode.UNUSABLE
+
+
+class InputError(OnnxfixError):
+    """A model, log, cache or sample cannot be used."""
+
+
+class UsageError(OnnxfixError):
+    """An argument is wrong, or needs a package that is not installed."""
+
+
+class OutputError(OnnxfixError):
+    """A result could not be written. Whatever was there before is unchanged."""
+
+
+class MismatchError(OnnxfixError):
+    """The rewritten model computes something else, so it was not kept."""
+
+    exit_code = ExitCode.DIFFERENT

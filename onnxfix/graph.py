@@ -1,0 +1,126 @@
+"""Read-only helpers over onnx-ir graphs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import onnx.defs
+import onnx_ir as ir
+from onnx_ir import Graph, Node, Value
+
+from onnxfix.text import quoted
+
+_GRAPH, _GRAPHS = ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS
+
+
+def attr(node: Node, name: str, default: Any = None) -> Any:
+    """An attribute's value as written on the node; lists come as tuples."""
+    found = node.attributes.data.get(name)
+    if found is None or found.value is None:
+        return default
+    return tuple(found.value) if isinstance(found.value, list) else found.value
+
+
+def attrs(node: Node) -> dict[str, Any]:
+    return {name: attr(node, name) for name in node.attributes.data}
+
+
+def inputs(node: Node) -> list[Value]:
+    """The inputs that are present, in order."""
+    return [value for value in node.inputs if value is not None]
+
+
+def input_at(node: Node, index: int) -> Value:
+    """An input that the operator requires. The reader refuses models that lack one."""
+    value = node.inputs[index]
+    assert value is not None
+    return value
+
+
+def optional_input(node: Node, index: int) -> Value | None:
+    return node.inputs[index] if index < len(node.inputs) else None
+
+
+def is_op(node: Node | None, *op_types: str) -> bool:
+    """Whether this is one of these standard operators."""
+    return node is not None and node.op_type in op_types and node.domain == ""
+
+
+def produced_by(value: Value | None, *op_types: str) -> Node | None:
+    """The node behind a value, if it is one of these standard operators."""
+    node = value.producer() if value is not None else None
+    return node if is_op(node, *op_types) else None
+
+
+def use_count(value: Value) -> int:
+    """Readers of a value, a graph output counting as one. `Value.uses()` would copy them all."""
+    return len(value._uses) + value.is_graph_output()
+
+
+def subgraphs(node: Node) -> list[Graph]:
+    found: list[Graph] = []
+    for attribute in node.attributes.data.values():
+        if attribute.type is _GRAPH and attribute.value is not None:
+            found.append(attribute.value)
+        elif attribute.type is _GRAPHS and attribute.value is not None:
+            found.extend(attribute.value)
+    return found
+
+
+def walk(graph: Graph) -> Iterator[Node]:
+    """Every node in order, those of a subgraph after the node that holds it."""
+    for node in graph:
+        yield node
+        for body in subgraphs(node):
+            yield from walk(body)
+
+
+def graphs(graph: Graph) -> Iterator[Graph]:
+    """A graph and every graph nested in it, outer ones first."""
+    yield graph
+    for node in graph:
+        for body in subgraphs(node):
+            yield from graphs(body)
+
+
+def named_values(graph: Graph) -> Iterator[Value]:
+    """Every input, initializer and node output, in subgraphs too."""
+    for scope in graphs(graph):
+        yield from scope.inputs
+        yield from (value for value in scope.initializers.values() if not value.is_graph_input())
+        for node in scope:
+            yield from (value for value in node.outputs if value.name)
+
+
+def fed_inputs(graph: Graph) -> list[Value]:
+    """The inputs that a caller must feed: TensorRT treats one with an initializer as a weight."""
+    return [value for value in graph.inputs if not value.is_initializer()]
+
+
+def opset_of(model: ir.Model) -> int:
+    """The standard domain's opset, or 0 for a model that imports none."""
+    return model.opset_imports.get("", model.opset_imports.get("ai.onnx", 0))
+
+
+@functools.cache
+def schema_of(op_type: str, opset: int, domain: str = "") -> onnx.defs.OpSchema | None:
+    """The operator's definition at an opset; None where it does not exist yet, or no longer."""
+    try:
+        schema = onnx.defs.get_schema(op_type, opset, domain)
+    except onnx.defs.SchemaError:
+        return None
+    return None if schema.deprecated else schema
+
+
+@functools.cache
+def input_positions(op_type: str, opset: int) -> dict[str, int]:
+    """Where each named input of a standard operator stands at an opset."""
+    schema = schema_of(op_type, opset)
+    return {formal.name: index for index, formal in enumerate(schema.inputs)} if schema else {}
+
+
+def label(node: Node) -> str:
+    """How messages refer to a node: Upsample 'Upsample__962'."""
+    return f"{node.op_type} {quoted(node.name or (node.outputs[0].name if node.outputs else ''))}"

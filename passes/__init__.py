@@ -1,0 +1,1 @@
+"""Families of rewrites. None imports another; `onnxfix.pipeline` puts them in order."""
