@@ -1,0 +1,181 @@
+"""Start, talk to and reuse the child processes that host ONNX Runtime."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import os
+import pickle
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any, Literal
+
+from onnxfix.errors import OnnxfixError
+from onnxfix.text import printable
+
+Kind = Literal["refused", "failed", "memory", "crash", "timeout", "unavailable"]
+
+_MAX_IDLE = 2
+_OUT_OF_MEMORY = re.compile(r"bad_alloc|bad allocation|Failed to allocate|Unable to allocate|MemoryError")
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|\S+\.(?:cc|cpp|h):\d+ (?:[^()]*?onnxruntime::\S+?\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with .*?\])? )?"
+)
+
+
+class RuntimeFailure(OnnxfixError):
+    """ONNX Runtime refused a model, failed on an input, ran out of memory, crashed or hung.
+
+    `kind` says which; `detail` is ONNX Runtime's own text, unabridged.
+    """
+
+    def __init__(self, message: str, kind: Kind = "failed", detail: str = "") -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.detail = detail
+
+
+class Child:
+    """One process, which holds one model at a time."""
+
+    def __init__(self) -> None:
+        environment = {
+            **os.environ,
+            "ORT_DISABLE_TELEMETRY": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONPATH": os.pathsep.join(str(entry) for entry in sys.path if entry),
+        }
+        try:
+            self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+            self._process = subprocess.Popen(
+                [sys.executable, str(Path(__file__).with_name("child.py"))],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env=environment,
+            )
+        except OSError as error:
+            raise RuntimeFailure(f"ONNX Runtime could not be started: {error}", "unavailable") from error
+        self._timed_out = False
+
+    @property
+    def alive(self) -> bool:
+        return not self._log.closed and self._process.poll() is None
+
+    def call(self, method: str, *arguments: Any, timeout: float, memory: int | None = None) -> Any:
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests is not None and replies is not None
+        watchdog = threading.Timer(timeout, self._time_out)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            pickle.dump((method, arguments, timeout, memory or _default_memory()), requests, protocol=5)
+            requests.flush()
+            succeeded, result = pickle.load(replies)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            raise self._post_mortem(timeout) from None
+        except BaseException:  # Interrupted in mid-conversation: the next reply would answer the wrong question.
+            self.stop()
+            raise
+        finally:
+            watchdog.cancel()
+        if not succeeded:
+            raise _failure(method, result)
+        return result
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        for stream in (self._process.stdin, self._process.stdout, self._log):
+            with contextlib.suppress(OSError):
+                assert stream is not None
+                stream.close()
+
+    def _time_out(self) -> None:
+        self._timed_out = True
+        self._process.kill()
+
+    def _post_mortem(self, timeout: float) -> RuntimeFailure:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self._log.seek(0)
+        log = self._log.read().decode(errors="replace").strip()
+        self.stop()
+        code = self._process.returncode
+        if self._timed_out:
+            return RuntimeFailure(f"ONNX Runtime did not finish in {timeout:g} seconds", "timeout")
+        if _OUT_OF_MEMORY.search(log):
+            return RuntimeFailure("ONNX Runtime ran out of memory", "memory", log)
+        if code == 1 and log:  # An uncaught Python error: the import failed.
+            return RuntimeFailure(f"ONNX Runtime could not be started: {_tidy(log.splitlines()[-1])}", "unavailable")
+        cause = (signal.strsignal(-code) or f"signal {-code}").lower() if code < 0 else f"exit status {code}"
+        return RuntimeFailure(f"ONNX Runtime crashed ({cause})", "crash", log)
+
+
+def _failure(method: str, detail: str) -> RuntimeFailure:
+    if _OUT_OF_MEMORY.search(detail):
+        return RuntimeFailure("ONNX Runtime ran out of memory", "memory", detail)
+    if method == "load":
+        return RuntimeFailure(f"ONNX Runtime refuses the model: {_tidy(detail)}", "refused", detail)
+    return RuntimeFailure(f"ONNX Runtime failed: {_tidy(detail)}", "failed", detail)
+
+
+def _tidy(detail: str, limit: int = 400) -> str:
+    """One line, without status codes and C++ signatures."""
+    text = _NOISE.sub("", " ".join(detail[:4000].split())).rstrip(". ")
+    return printable(text if len(text) <= limit else f"{text[:limit]}...")
+
+
+@functools.cache
+def _default_memory() -> int:
+    """Three quarters of what the machine or the container has."""
+    sizes = [1 << 46]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with contextlib.suppress(ValueError, OSError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return max(min(sizes) * 3 // 4, 1 << 30)
+
+
+_idle: list[Child] = []
+
+
+def acquire() -> Child:
+    """A warm child if there is one. Starting one costs more than running most models."""
+    with contextlib.suppress(IndexError):
+        while not (child := _idle.pop()).alive:
+            child.stop()
+        return child
+    return Child()
+
+
+def release(child: Child) -> None:
+    if child.alive and len(_idle) < _MAX_IDLE:
+        with contextlib.suppress(RuntimeFailure):
+            child.call("unload", timeout=60)
+            _idle.append(child)
+            return
+    child.stop()
+
+
+def warm_up() -> None:
+    """Start a child now, so that it loads ONNX Runtime while this process does other work."""
+    if not _idle:
+        with contextlib.suppress(RuntimeFailure):
+            _idle.append(Child())
+
+
+@atexit.register
+def _stop_idle() -> None:
+    while _idle:
+        _idle.pop().stop()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)  # A fork must not share its parent's conversation.
