@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import onnx.defs
 import onnx_ir as ir
 from onnx_ir import Graph, Node, Value
@@ -52,6 +53,22 @@ def produced_by(value: Value | None, *op_types: str) -> Node | None:
     """The node behind a value, if it is one of these standard operators."""
     node = value.producer() if value is not None else None
     return node if is_op(node, *op_types) else None
+
+
+def constant_tensor(value: Value) -> ir.TensorProtocol | None:
+    """The tensor of an initializer or a Constant node, not yet read."""
+    node = value.producer()
+    if node is None:
+        return value.const_value
+    if not is_op(node, "Constant"):
+        return None
+    for name, attribute in node.attributes.data.items():
+        if name == "value":
+            tensor: ir.TensorProtocol | None = attribute.value
+            return tensor
+        if name.startswith(("value_int", "value_float")) and attribute.value is not None:
+            return ir.Tensor(np.array(attribute.value, np.int64 if name.startswith("value_int") else np.float32))
+    return None
 
 
 def use_count(value: Value) -> int:
@@ -119,6 +136,11 @@ def input_positions(op_type: str, opset: int) -> dict[str, int]:
     """Where each named input of a standard operator stands at an opset."""
     schema = schema_of(op_type, opset)
     return {formal.name: index for index, formal in enumerate(schema.inputs)} if schema else {}
+
+
+def dtype_named(type_str: str) -> ir.DataType | None:
+    """The element type that a schema spells `tensor(float)`."""
+    return ir.DataType.__members__.get(type_str.removeprefix("tensor(").removesuffix(")").upper())
 
 
 def label(node: Node) -> str:

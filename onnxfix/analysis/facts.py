@@ -1,0 +1,215 @@
+"""The analysis as its users see it: one pass over the model, then answers on demand."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Node, Value
+
+from onnxfix import symbolic
+from onnxfix.analysis import control_flow, inference
+from onnxfix.analysis.fact import INT32_MAX, POSITIVE_DIMS, SHARED_NAMES, Array, Fact, Shape
+from onnxfix.analysis.ranges import Ranges
+from onnxfix.graph import attr, constant_tensor, fed_inputs, input_positions, opset_of, optional_input
+from onnxfix.symbolic import Bounds, Dim, Expr, Origin
+
+_PLACEHOLDER_NAME = re.compile(r"\W*\d*|none|unk|unknown|dynamic|dyn|any|null", re.IGNORECASE)
+_OLDER_NAMES = {"constant_value": "value", "K": "k"}
+_LONGEST_EXPRESSION = 400  # Characters of its key; beyond this a dim becomes a new unknown.
+
+
+class Facts:
+    """Statements that hold for every input size. Declared `value_info` is not trusted: it goes stale.
+
+    Facts stay true under any rewrite that keeps values. New nodes are analysed when first asked about.
+    """
+
+    def __init__(self, model: ir.Model) -> None:
+        self.model = model
+        self.assumptions: dict[str, None] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything: after inputs or types changed, or to gain from a simpler graph."""
+        self._facts: dict[Value, Fact] = {}
+        self._serials = itertools.count()
+        self._ranges = Ranges(self)
+        self._analysed = False
+
+    @property
+    def opset(self) -> int:
+        return opset_of(self.model)
+
+    def opset_of(self, node: Node) -> int:
+        """The opset that a node is written for. It differs from the model's only during an opset change."""
+        return node.version or self.opset
+
+    def of(self, value: Value) -> Fact:
+        fact = self._facts.get(value)
+        return fact if fact is not None else self._derive(value)
+
+    def dtype(self, value: Value) -> ir.DataType | None:
+        return self.of(value).dtype
+
+    def shape(self, value: Value) -> Shape | None:
+        return self.of(value).shape
+
+    def rank(self, value: Value) -> int | None:
+        shape = self.of(value).shape
+        return None if shape is None else len(shape)
+
+    def is_constant(self, value: Value) -> bool:
+        """Whether `constant` has an answer. Reads no weights."""
+        data = self.of(value).data
+        return data.dtype != object if data is not None else constant_tensor(value) is not None
+
+    def constant(self, value: Value | None) -> Array | None:
+        """A weight of any size (read now), or a small tensor shown to be the same for every input."""
+        if value is None:
+            return None
+        if (data := self.of(value).data) is not None:
+            return None if data.dtype == object else data
+        tensor = constant_tensor(value)
+        return None if tensor is None else tensor.numpy()
+
+    def small_constant(self, value: Value | None) -> Array | None:
+        """As `constant`, but never reads a large weight."""
+        data = None if value is None else self.of(value).data
+        return None if data is None or data.dtype == object else data
+
+    def elements(self, value: Value | None) -> Array | None:
+        """The partly known elements of a small tensor, as described on `Fact`."""
+        data = None if value is None else self.of(value).data
+        return None if data is None else data.astype(object)
+
+    def dims(self, value: Value | None) -> list[Dim] | None:
+        """The elements of a short integer tensor, flattened. Unknown ones get a symbol that they keep."""
+        if value is None:
+            return None
+        fact = self.of(value)
+        if fact.data is None:
+            count = None if fact.shape is None else symbolic.product(fact.shape)
+            if not isinstance(count, int) or count > 64:
+                return None
+            fact.data = np.full(fact.shape, None, dtype=object)  # type: ignore[arg-type]
+        if fact.data.dtype == object and any(element is None for element in fact.data.flat):
+            low, high = self.bounds(value)
+            fact.data = fact.data.copy()
+            for index in np.ndindex(fact.data.shape):
+                if fact.data[index] is None:
+                    fact.data[index] = self.new_dim("data", low=low, high=high)
+        return list(fact.data.ravel().tolist())
+
+    def bounds(self, value: Value) -> Bounds:
+        """A range that holds every element of an integer or boolean tensor."""
+        return self._ranges.of(value)
+
+    def operand(self, node: Node, name: str) -> Value | None:
+        """The input that the operator's definition calls `name`, if this opset has it and the node gives it."""
+        position = input_positions(node.op_type, self.opset_of(node)).get(name)
+        return None if position is None else optional_input(node, position)
+
+    def setting(self, node: Node, name: str, default: Any = None) -> Any:
+        """A parameter that is an attribute in some opsets and an input in others, by its newest name.
+
+        Gives the attribute, the constant input as an array, the `Value` if that is computed, or `default`.
+        """
+        if (value := self.operand(node, name)) is None:
+            return attr(node, name, attr(node, _OLDER_NAMES.get(name, name), default))
+        constant = self.constant(value)
+        return value if constant is None else constant
+
+    def ints(self, node: Node, name: str, default: Iterable[int] | None = None) -> list[int] | None:
+        """`setting` as a flat list; None if it is computed at run time, or absent without a default."""
+        found = self.setting(node, name)
+        if found is None:
+            return None if default is None else list(default)
+        return None if isinstance(found, Value) else [int(number) for number in np.ravel(found)]
+
+    def new_dim(self, origin: Origin = "unknown", label: str = "?", low: float = 0, high: float = INT32_MAX) -> Expr:
+        return symbolic.variable(symbolic.Symbol(next(self._serials), label, origin, low, high))
+
+    def new_shape(self, rank: int) -> Shape:
+        return tuple(self.new_dim() for _ in range(rank))
+
+    def assume(self, assumption: str) -> None:
+        self.assumptions[assumption] = None
+
+    def record(self, value: Value, fact: Fact) -> None:
+        if fact.shape is not None and not all(map(_manageable, fact.shape)):
+            fact.shape = tuple(dim if _manageable(dim) else self.new_dim() for dim in fact.shape)
+        self._facts[value] = fact
+
+    def inherit(self, new: Value, old: Value) -> None:
+        """Keep what was known of `old` for the equal value that replaces it."""
+        before, after = self._facts.get(old), self._facts.get(new)
+        if before is not None and after is not None and before.dtype == after.dtype and not self.is_constant(new):
+            after.shape = after.shape if before.shape is None else before.shape
+            after.data = after.data if before.data is None else before.data
+
+    def forget(self, values: Iterable[Value]) -> None:
+        for value in values:
+            self._facts.pop(value, None)
+            self._ranges.forget(value)
+
+    def analyse(self, nodes: Iterable[Node]) -> None:
+        """Work out the outputs of nodes that come in the order they run."""
+        for node in nodes:
+            found = control_flow.infer(node, self) or inference.infer(node, self)
+            for value, fact in zip(node.outputs, found, strict=True):
+                self.record(value, fact)
+
+    def _derive(self, value: Value) -> Fact:
+        if not self._analysed:
+            self._analysed = True
+            self._name_input_dims(fed_inputs(self.model.graph))
+            self.analyse(self.model.graph)
+        pending = [value]  # A stack of our own: chains are longer than Python's.
+        while pending:
+            current = pending[-1]
+            node = current.producer()
+            if current in self._facts:
+                pending.pop()
+            elif node is None:
+                self._facts[current] = self._source_fact(current)
+            elif missing := [source for source in node.inputs if source is not None and source not in self._facts]:
+                pending.extend(missing)
+            else:
+                self.analyse([node])
+        return self._facts[value]
+
+    def _source_fact(self, value: Value) -> Fact:
+        tensor = value.const_value
+        return inference.declared_fact(value, self) if tensor is None else inference.weight_fact(tensor)
+
+    def _name_input_dims(self, inputs: Sequence[Value]) -> None:
+        named: dict[str, Expr] = {}
+        for value in inputs:
+            fact = inference.declared_fact(value, self)
+            if value.shape is not None and fact.container is None:
+                dims: list[Dim] = []
+                for axis, declared in enumerate(value.shape):
+                    if isinstance(declared, int) and declared >= 0:
+                        dims.append(declared)
+                        continue
+                    self.assume(POSITIVE_DIMS)
+                    name = (None if isinstance(declared, int) else declared.value) or "?"
+                    # A name repeated within one input is too often a placeholder for unrelated sizes.
+                    if name in named and named[name] not in dims:
+                        self.assume(SHARED_NAMES)
+                        dims.append(named[name])
+                    elif name in named or _PLACEHOLDER_NAME.fullmatch(name):
+                        dims.append(self.new_dim("input", f"{value.name}[{axis}]", low=1))
+                    else:
+                        dims.append(named.setdefault(name, self.new_dim("input", name, low=1)))
+                fact.shape = tuple(dims)
+            self._facts[value] = fact
+
+
+def _manageable(dim: Dim) -> bool:
+    return dim >= 0 if isinstance(dim, int) else len(dim.key) <= _LONGEST_EXPRESSION

@@ -1,0 +1,166 @@
+"""Output shapes of convolution, pooling, padding and resizing."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from onnx_ir import Node, Value
+
+from onnxfix import symbolic
+from onnxfix.analysis.fact import EXACT_FLOATS, INTENDED_SIZES, Quotient, Shape
+from onnxfix.analysis.shapes import ShapeRule, Unknown, known, setting_dims, shape_at
+from onnxfix.analysis.values import dyadic
+from onnxfix.graph import attr, input_at, optional_input
+from onnxfix.symbolic import Dim, at_least, ceil_divide
+
+if TYPE_CHECKING:
+    from onnxfix.analysis.facts import Facts
+
+
+def _window_sizes(node: Node, lengths: Shape, kernel: Shape, facts: Facts) -> Shape:
+    count = len(lengths)
+    strides, dilations = (attr(node, name) or [1] * count for name in ("strides", "dilations"))
+    mode = attr(node, "auto_pad", "NOTSET")
+    pads = (mode != "VALID" and attr(node, "pads")) or [0] * 2 * count
+    sizes: list[Dim] = []
+    for axis, length in enumerate(lengths):
+        stride, span = strides[axis], (kernel[axis] - 1) * dilations[axis] + 1
+        room = length + pads[axis] + pads[axis + count] - span
+        if mode.startswith("SAME"):
+            # ONNX Runtime pads a dilated pool as if it were not dilated.
+            disputed = node.op_type != "Conv" and dilations[axis] != 1
+            size = facts.new_dim() if disputed else ceil_divide(length, stride)
+        elif attr(node, "ceil_mode", 0):
+            # A last window that would start in the end padding is dropped.
+            starts_inside = ceil_divide(length + pads[axis], stride)
+            size = symbolic.minimum(ceil_divide(room, stride) + 1, starts_inside)
+            if size != ceil_divide(room, stride) + 1 and facts.opset_of(node) < 22:
+                size = facts.new_dim(low=1)  # The older definitions keep it; ONNX Runtime does not.
+        else:
+            size = room // stride + 1
+        if node.graph is facts.model.graph:  # What a branch needs holds only where that branch is taken.
+            symbolic.require_at_least(size, 1)
+        sizes.append(size)
+    return tuple(sizes)
+
+
+def _data_shape(node: Node, rank: int, facts: Facts) -> Shape:
+    return facts.shape(input_at(node, 0)) or facts.new_shape(rank)
+
+
+def _conv(node: Node, facts: Facts) -> Shape:
+    weights = shape_at(node, 1, facts)
+    shape = _data_shape(node, len(weights), facts)
+    return (shape[0], weights[0], *_window_sizes(node, shape[2:], weights[2:], facts))
+
+
+def _pool(node: Node, facts: Facts) -> Shape:
+    kernel = attr(node, "kernel_shape")
+    shape = _data_shape(node, len(kernel) + 2, facts)
+    return shape[:2] + _window_sizes(node, shape[2:], kernel, facts)
+
+
+def _global_pool(node: Node, facts: Facts) -> Shape:
+    shape = shape_at(node, 0, facts)
+    return shape[:2] + (1,) * (len(shape) - 2)
+
+
+def _conv_transpose(node: Node, facts: Facts) -> Shape:
+    weights = shape_at(node, 1, facts)
+    shape, count = _data_shape(node, len(weights), facts), len(weights) - 2
+    leading = (shape[0], weights[1] * attr(node, "group", 1))
+    if given := attr(node, "output_shape"):
+        return (*leading, *given[-count:])
+    strides, dilations = (attr(node, name) or [1] * count for name in ("strides", "dilations"))
+    mode, extra = attr(node, "auto_pad", "NOTSET"), attr(node, "output_padding") or [0] * count
+    pads = (mode in ("NOTSET", "") and attr(node, "pads")) or [0] * 2 * count
+    sizes: list[Dim] = []
+    for axis, length in enumerate(shape[2:]):
+        full = (length - 1) * strides[axis] + extra[axis] + (weights[axis + 2] - 1) * dilations[axis] + 1
+        if mode.startswith("SAME"):
+            sizes.append(length * strides[axis] if at_least(full, length * strides[axis]) else facts.new_dim())
+        else:
+            sizes.append(full - pads[axis] - pads[axis + count])
+    return (*leading, *sizes)
+
+
+def _pad(node: Node, facts: Facts) -> Shape:
+    dims = list(shape_at(node, 0, facts))
+    try:
+        axes = known(facts.ints(node, "axes", range(len(dims))))
+        pads = known(setting_dims(node, "pads", facts) or attr(node, "paddings"))
+    except Unknown:
+        return facts.new_shape(len(dims))
+    for index, axis in enumerate(axes):
+        dims[axis] += pads[index] + pads[index + len(axes)]
+    return tuple(dims)
+
+
+def scaled_length(length: Dim, scale: Any, facts: Facts) -> Dim | None:
+    """floor(length * scale) for an element of a Resize's scales, where float32 rounding cannot change it."""
+    if isinstance(scale, Quotient):
+        if (size := symbolic.exact_quotient(scale.numerator * length, scale.denominator)) is not None:
+            facts.assume(INTENDED_SIZES)
+        return size
+    if isinstance(scale, symbolic.Expr):
+        return length * scale
+    if scale is None:
+        return None
+    if isinstance(length, int):
+        rounded = int(np.float32(length) * np.float32(scale))
+        return rounded if rounded == math.floor(length * Fraction(scale)) else None
+    if (exact := dyadic(scale)) is None:
+        return None
+    if exact != 1:
+        facts.assume(EXACT_FLOATS)
+    return length * exact.numerator // exact.denominator
+
+
+def resize_scales(node: Node, facts: Facts) -> Value | None:
+    """The scales input of a Resize or Upsample, unless it is absent or the empty placeholder."""
+    scales = optional_input(node, 2 if node.op_type == "Resize" and facts.opset_of(node) > 10 else 1)
+    return None if scales is None or facts.shape(scales) == (0,) else scales
+
+
+def _resize(node: Node, facts: Facts) -> Shape:
+    scales, sizes = resize_scales(node, facts), optional_input(node, 3)
+    dims = list(shape_at(node, 0, facts))
+    if sizes is not None and facts.shape(sizes) != (0,):
+        wanted = facts.dims(sizes)
+        stretch = attr(node, "keep_aspect_ratio_policy", "stretch") == "stretch"
+        for index, axis in enumerate(attr(node, "axes") or range(len(dims))):
+            dims[axis] = wanted[index] if wanted and stretch else facts.new_dim()
+        return tuple(dims)
+    factors = attr(node, "scales") if scales is None else facts.elements(scales)
+    crops = attr(node, "coordinate_transformation_mode") == "tf_crop_and_resize"
+    for index, axis in enumerate(attr(node, "axes") or range(len(dims))):
+        size = None if factors is None or crops else scaled_length(dims[axis], factors[index], facts)
+        dims[axis] = facts.new_dim() if size is None else size
+    return tuple(dims)
+
+
+def _depth_to_space(node: Node, facts: Facts) -> Shape:
+    (batch, channels, height, width), block = _data_shape(node, 4, facts), attr(node, "blocksize")
+    return batch, channels // (block * block), height * block, width * block
+
+
+def _space_to_depth(node: Node, facts: Facts) -> Shape:
+    (batch, channels, height, width), block = _data_shape(node, 4, facts), attr(node, "blocksize")
+    return batch, channels * block * block, height // block, width // block
+
+
+RULES: dict[str, ShapeRule] = {
+    **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pool),
+    **dict.fromkeys(("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"), _global_pool),
+    "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
+    "DepthToSpace": _depth_to_space,
+    "GridSample": lambda node, facts: shape_at(node, 0, facts)[:2] + shape_at(node, 1, facts)[1:-1],
+    "Pad": _pad,
+    "Resize": _resize,
+    "SpaceToDepth": _space_to_depth,
+    "Upsample": _resize,
+}
