@@ -1,0 +1,183 @@
+"""Where a model's weights lie: in its own file, in data files beside it, or in a zip."""
+
+from __future__ import annotations
+
+import os
+import stat
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PureWindowsPath
+from typing import BinaryIO, NamedTuple
+
+from onnx import TensorProto
+
+from onnxfix.errors import InputError
+from onnxfix.io import wire
+from onnxfix.io.limits import Unusable, invalid
+from onnxfix.text import quoted
+
+_CHUNK = 2**20
+# Windows cannot replace a file that is open.
+_MAX_HELD = 64 if os.name == "posix" else 0
+
+
+class DataFile:
+    """A file that tensors are read from later.
+
+    It is held open, so that it may be replaced or deleted meanwhile. A model can have a file for each tensor,
+    so only some are: the rest are opened for each read. Either way, changed content is an error.
+    """
+
+    _held: weakref.WeakSet[DataFile] = weakref.WeakSet()
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        self._file: BinaryIO | None = None
+        file = self._open()
+        self._stamp = _stamp(file)
+        self.size = self._stamp[0]
+        if len(self._held) < _MAX_HELD:
+            self._file = file
+            self._held.add(self)
+            weakref.finalize(self, file.close)
+        else:
+            file.close()
+
+    def _open(self) -> BinaryIO:
+        return open(self.path, "rb")
+
+    def read(self, offset: int, length: int) -> bytes:
+        try:
+            if self._file is None:
+                with self._open() as file:
+                    return self._read(file, offset, length)
+            with self._lock:
+                return self._read(self._file, offset, length)
+        except OSError as error:
+            raise InputError(f"Cannot read weights from {quoted(str(self.path))}: {error.strerror}.") from None
+
+    def _read(self, file: BinaryIO, offset: int, length: int) -> bytes:
+        file.seek(offset)
+        data = file.read(length)
+        if len(data) != length or _stamp(file) != self._stamp:
+            raise InputError(f"{quoted(str(self.path))} changed while it was in use. Try again once it is complete.")
+        return data
+
+    def __deepcopy__(self, memo: object) -> DataFile:
+        return self
+
+
+def _stamp(file: BinaryIO) -> tuple[int, int, int]:
+    status = os.fstat(file.fileno())
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+class Region(NamedTuple):
+    """One tensor's bytes."""
+
+    file: DataFile
+    offset: int
+    length: int
+    typed: bool = False
+
+    def read(self) -> bytes:
+        return self.file.read(self.offset, self.length)
+
+    def chunks(self) -> Iterator[bytes]:
+        for done in range(0, self.length, _CHUNK):
+            yield self.file.read(self.offset + done, min(_CHUNK, self.length - done))
+
+
+class Storage:
+    """Follows a model's external references, and checks their place and length.
+
+    `path` is None for a model in memory. `members` gives the offset and size of each file in a zip.
+    """
+
+    def __init__(self, path: Path | None, members: Mapping[str, tuple[int, int]] | None = None) -> None:
+        self._path = path
+        self._members = members
+        self._files: dict[Path, DataFile] = {}
+        self._by_location: dict[str, Region] = {}
+
+    @property
+    def locations(self) -> list[str]:
+        """The data files seen so far, as the model names them."""
+        return [location for location in self._by_location if not location.startswith("\0")]
+
+    def region(self, tensor: TensorProto, size: int) -> Region:
+        """Where an external tensor of `size` bytes lies."""
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        name, location = quoted(os.fsdecode(tensor.name)), os.fsdecode(entries.get("location", ""))
+        try:
+            offset, length = int(entries.get("offset") or 0), int(entries.get("length") or 0)
+        except ValueError:
+            offset = length = -1
+        if offset < 0 or length < 0 or not location:
+            raise invalid(f"tensor {name} is stored externally, without a usable location, offset and length")
+        if length not in (0, size):
+            raise invalid(f"tensor {name} holds {length:,} bytes, but its type and shape need {size:,}")
+        if location not in self._by_location:
+            self._by_location[location] = self._whole(location)
+        whole = self._by_location[location]
+        if offset + size > whole.length:
+            if whole.file.read(whole.offset, min(whole.length, 23)) == b"version https://git-lfs":
+                raise Unusable(f"has its weights in {quoted(location)}, a Git LFS pointer. Run `git lfs pull`.")
+            raise Unusable(
+                f"has its external weights in {quoted(location)}, which is cut short: it has {whole.length:,} "
+                f"bytes, and tensor {name} ends at byte {offset + size:,}. Copy or download that file again."
+            )
+        return Region(whole.file, whole.offset + offset, size, location == wire.IN_TYPED_FIELD)
+
+    def _whole(self, location: str) -> Region:
+        if self._path is None:
+            raise Unusable(
+                f"has external weights in {quoted(location)} that are not loaded. "
+                "Pass the model's path instead, or load it with its external data."
+            )
+        if location in (wire.IN_RAW_DATA, wire.IN_TYPED_FIELD):
+            file = self._file(self._path.resolve())
+            return Region(file, 0, file.size)
+        if self._members is not None:
+            if location not in self._members:
+                raise Unusable(f"is missing its external weights {quoted(location)}. Export it again.")
+            return Region(self._file(self._path.resolve()), *self._members[location])
+        try:
+            file = self._file(_find(self._path, location))
+        except OSError as error:
+            raise Unusable(f"has external weights {quoted(location)} that cannot be read: {error.strerror}.") from None
+        return Region(file, 0, file.size)
+
+    def _file(self, path: Path) -> DataFile:
+        if path not in self._files:
+            self._files[path] = DataFile(path)
+        return self._files[path]
+
+
+def _find(model: Path, location: str) -> Path:
+    """A data file's real path, which must lie in the model's folder.
+
+    A linked model has two folders: a Hugging Face cache links both model and data to one folder of blobs.
+    """
+    outside = Unusable(
+        f"has external weights {quoted(location)} outside its own folder, where onnxfix does not read. "
+        "Copy the data file beside the model (a link is not enough), or export the model again."
+    )
+    spelled = PureWindowsPath(location)  # Knows both separators, and drives.
+    if "\0" in location or spelled.drive or spelled.root or ".." in spelled.parts:
+        raise outside
+    folders = (model.parent.resolve(), model.resolve().parent)
+    for folder in folders:
+        path = Path(os.path.realpath(folder / location))
+        if not any(path.is_relative_to(allowed) for allowed in folders):
+            raise outside
+        if path.exists():
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise Unusable(f"has external weights {quoted(location)}, but that is not a file. Export it again.")
+            return path
+    raise Unusable(
+        f"is missing its external weights: there is no {quoted(location)} beside it. "
+        "Copy that file from where the model came from into the same folder."
+    )
