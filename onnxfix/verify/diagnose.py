@@ -1,0 +1,198 @@
+"""When outputs differ: tell rounding from a fault, and find where the fault begins."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import NodeProto, TensorProto
+
+from onnxfix.report.verification import Difference, OutputCheck
+from onnxfix.runtime import RuntimeFailure
+from onnxfix.verify import closeness, protos
+from onnxfix.verify.interface import Feed, is_float
+from onnxfix.verify.pair import Pair
+from onnxfix.verify.search import Trial
+
+_STEP_FUNCTIONS = frozenset(
+    """ArgMax ArgMin Bernoulli Ceil DynamicQuantizeLinear Equal Floor Greater GreaterOrEqual Hardmax Less LessOrEqual
+    Mod Multinomial NonMaxSuppression NonZero QuantizeLinear Round Shrink Sign ThresholdedRelu TopK Unique""".split()  # noqa: SIM905
+)
+_TENSORS_PER_RUN = 400
+_NOISE_MARGIN = 4
+_USELESS_NOISE = 0.05
+
+
+def _is_step(node: NodeProto) -> bool:
+    """Whether the least change in an input can change the result by a lot."""
+    if node.op_type == "Cast":
+        return protos.attribute(node, "to") not in (TensorProto.FLOAT, TensorProto.DOUBLE)
+    if node.op_type == "GridSample":
+        return bool(protos.attribute(node, "mode") == b"nearest")
+    return node.op_type in _STEP_FUNCTIONS or (node.op_type == "MaxPool" and len(node.output) > 1)
+
+
+def has_steps_on_values(model: onnx.ModelProto) -> bool:
+    """Whether the inputs' values, and not only their shapes, reach a step function."""
+    reached = {info.name for info in model.graph.input} - {tensor.name for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type not in ("Shape", "Size") and not reached.isdisjoint(protos.reads(node)):
+            if any(map(_is_step, protos.walk([node]))):
+                return True
+            reached.update(node.output)
+    return False
+
+
+class Diagnosis:
+    """Of one trial whose outputs differ."""
+
+    def __init__(self, pair: Pair, trial: Trial, tolerance: float) -> None:
+        self._pair, self._trial, self._tolerance = pair, trial, tolerance
+        self._nodes = protos.sorted_nodes(pair.original.proto.graph)
+        self._theirs = protos.producers(pair.candidate.proto.graph)
+        self._variant: onnx.ModelProto | None = None
+        self._pins: dict[str, str] = {}
+
+    def behind_steps(self) -> list[OutputCheck] | None:
+        """The outputs' checks, if the difference is only rounding that tipped a step function over.
+
+        The tensors that feed step functions must agree within the tolerance. The candidate is then given the
+        original's values for them, and must reproduce its outputs, so a wrong step function is still caught.
+        """
+        with contextlib.suppress(RuntimeFailure):
+            if self._pin(self._step_inputs()):
+                expected, actual = self._pair.run_both(self._trial.feed, [], self._variant, self._pins)
+                checks = [self._check(name, expected, actual) for name in self._trial.expected]
+                agree = (self._check(name, expected, actual).same for name in self._pins)
+                if any(_lost_exactness(expected[name], actual[name]) for name in self._pins):
+                    self._variant, self._pins = None, {}
+                elif all(agree) and all(check.same for check in checks):
+                    return checks
+        return None
+
+    def within_noise(self, actual: Feed, checks: list[OutputCheck]) -> list[OutputCheck] | None:
+        """The outputs' checks, if the original's own outputs move as far when its inputs change in the last bits."""
+        expected = self._trial.expected
+        try:
+            with self._pair.reference() as run:
+                nearby = [run(_nudged(self._trial.feed, seed)) for seed in range(3)]
+        except RuntimeFailure:
+            return None
+        excused = []
+        for check in checks:
+            name = check.name
+            if not check.same:
+                error = _distance(expected[name], actual.get(name))
+                noise = max((_distance(expected[name], other[name]) for other in nearby), key=lambda size: size[0])
+                if not (np.isfinite(noise).all() and (error <= _NOISE_MARGIN * noise).all()):
+                    return None
+                size = _distance(expected[name], np.zeros_like(expected[name]))
+                useful = bool(noise[0] <= _USELESS_NOISE * size[0])
+                check = OutputCheck(name, True, check.max_error, check.relative_error, check.tolerance, useful)
+            excused.append(check)
+        return excused
+
+    def first_difference(self) -> Difference | None:
+        """In a large model, every so-manyth tensor is compared first, and then those before the first that differs."""
+        makers = {name: node for node in self._nodes for name in node.output if name in self._theirs}
+        names, found = list(makers), None
+        with contextlib.suppress(RuntimeFailure):
+            while names:
+                step = -(-len(names) // _TENSORS_PER_RUN)
+                chosen = names[::-step][::-1]
+                expected, actual = self._pair.run_both(self._trial.feed, chosen, self._variant, self._pins)
+                checks = (
+                    self._check(name, expected, actual) for name in chosen if self._comparable(name, expected, actual)
+                )
+                if (wrong := next((check for check in checks if not check.same), None)) is None:
+                    break
+                node = self._theirs[wrong.name]
+                found = Difference(wrong.name, node.op_type, node.name, wrong.problem)
+                end = names.index(wrong.name)
+                names = names[max(end - step + 1, 0) : end]
+        return found
+
+    def _comparable(self, name: str, expected: Feed, actual: Feed) -> bool:
+        if name not in expected:
+            return False
+        if all(mapping.keeps_inner_tensors for mapping in self._pair.mappings):
+            return True
+        value = expected[name]
+        return isinstance(value, np.ndarray) and is_float(value.dtype) and value.shape == np.shape(actual[name])
+
+    def _check(self, name: str, expected: Feed, actual: Feed) -> OutputCheck:
+        return closeness.check(name, expected[name], actual.get(name), self._tolerance)
+
+    def _step_inputs(self) -> list[str]:
+        """For each input of a step function, the nearest tensors at or before it that both models compute."""
+        ours = {name: node for node in self._nodes for name in node.output}
+        functions = {function.name for function in self._pair.original.proto.functions}
+        steps = (node for node in self._nodes if node.op_type in functions or any(map(_is_step, protos.walk([node]))))
+        pending = [name for node in steps for name in protos.reads(node)]
+        seen: dict[str, None] = {}
+        while pending:
+            if (name := pending.pop()) in ours and name not in seen:
+                seen[name] = None
+                if name not in self._theirs and ours[name].op_type != "Shape":
+                    pending += protos.reads(ours[name])
+        return [name for name in seen if name in self._theirs and ours[name].op_type != "Constant"]
+
+    def _pin(self, names: list[str]) -> bool:
+        """Make a variant of the candidate that reads these tensors, where they are floats, from new inputs."""
+        if not names:
+            return False
+        expected, actual = self._pair.run_both(self._trial.feed, names)
+        variant = protos.copy_of(self._pair.candidate.proto)
+        for name in names:
+            value, theirs = expected.get(name), actual[name]
+            arrays = isinstance(value, np.ndarray) and isinstance(theirs, np.ndarray)
+            if (
+                arrays
+                and is_float(theirs.dtype)
+                and theirs.dtype == value.dtype
+                and self._comparable(name, expected, actual)
+            ):  # type: ignore[union-attr]
+                self._pins[name] = f"{name}#pinned"
+                dtype = onnx.helper.np_dtype_to_tensor_dtype(theirs.dtype)
+                variant.graph.input.append(onnx.helper.make_tensor_value_info(self._pins[name], dtype, None))
+        protos.redirect(variant.graph.node, self._pins)
+        self._variant = variant
+        return bool(self._pins)
+
+
+def _is_round(values: Any, grid: int) -> Any:
+    return (values * grid == np.round(values * grid)) & (np.abs(values) < 2**13)
+
+
+def _lost_exactness(expected: Any, actual: Any) -> bool:
+    """31 against 30.999998 is no accident of rounding: whole numbers sit right on the steps."""
+    if expected.shape != actual.shape or expected.itemsize < 4:
+        return False
+    differing = (expected != actual) & (expected != 0) & (actual != 0)
+    exact = _is_round(expected[differing], 2) | _is_round(actual[differing], 2)
+    return bool(exact.size and exact.mean() > 0.25)
+
+
+def _nudged(feed: Feed, seed: int) -> Feed:
+    """Floats moved by a few units in the last place. Round values stay, as a tie is there on purpose."""
+    rng = np.random.default_rng(seed)
+    nudged = dict(feed)
+    for name, value in feed.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            size = 1e-3 if value.itemsize == 2 else 5e-7
+            moved = value * (1 + rng.uniform(-size, size, value.shape))
+            nudged[name] = np.where(_is_round(value.astype(np.float64), 16), value, moved).astype(value.dtype)
+    return nudged
+
+
+def _distance(first: Any, second: Any) -> Any:
+    """The root mean square and the largest of the differences; infinite for what cannot be subtracted."""
+    arrays = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
+    if not arrays or first.shape != second.shape or first.dtype.kind == "O" or not first.size:
+        return np.full(2, np.inf)
+    with np.errstate(all="ignore"):
+        first, second = first.astype(np.float64), second.astype(np.float64)
+        errors = np.where((first == second) | (np.isnan(first) & np.isnan(second)), 0, np.abs(first - second))
+        return np.nan_to_num([np.sqrt(np.mean(errors**2)), errors.max()], nan=np.inf, posinf=np.inf)

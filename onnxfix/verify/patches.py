@@ -1,0 +1,204 @@
+"""The smallest changes that get a model past one of ONNX Runtime's refusals. They are made in memory, and reported.
+
+Each takes the model and the match of the refusal's text, and returns what it did, or None if it does not apply.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ModelProto, NodeProto, TensorProto
+from onnx.helper import make_node
+
+from onnxfix.verify import protos
+
+Patch = Callable[[ModelProto, re.Match[str]], str | None]
+
+UNKNOWN_OPERATOR = re.compile(
+    r"No Op registered for (\S+) with|:([^\s:]+)\(-?\d+\) is not a registered|Op registered for (\S+) is deprecated"
+    r"|implementation for (\S+)\(\d+\)"
+)
+_STAND_IN_TYPES = {
+    **dict.fromkeys((TensorProto.DOUBLE, TensorProto.BFLOAT16), TensorProto.FLOAT),
+    **dict.fromkeys((TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16), TensorProto.INT32),
+}
+
+
+def operator_in(match: re.Match[str]) -> str:
+    return str(match[match.lastindex or 0])
+
+
+def lower_ir_version(model: ModelProto, match: re.Match[str]) -> str:
+    old, model.ir_version = model.ir_version, int(match[1])
+    return f"IR version {old} was read as {model.ir_version}"
+
+
+def lower_opset(model: ModelProto, match: re.Match[str]) -> str | None:
+    domain, newest = match[1], int(match[2])
+    imports = [*model.opset_import, *(entry for function in model.functions for entry in function.opset_import)]
+    too_new = [entry for entry in imports if (entry.domain or "ai.onnx") == domain and entry.version > newest]
+    if not too_new:
+        return None
+    old = too_new[0].version
+    if domain == "ai.onnx":
+        _expand_newer_operators(model, old, newest)
+    for entry in (*model.opset_import, *(entry for function in model.functions for entry in function.opset_import)):
+        if (entry.domain or "ai.onnx") == domain:
+            entry.version = min(entry.version, newest)
+    return f"opset {old} of {domain} was read as {newest}"
+
+
+def _expand_newer_operators(model: ModelProto, opset: int, newest: int) -> None:
+    """Turn operators that the older opset lacks into calls of the function that defines them."""
+    nodes = [
+        node
+        for node in protos.walk(model.graph.node)
+        if not node.domain and onnx.defs.has(node.op_type, opset) and not onnx.defs.has(node.op_type, newest)
+    ]
+    types = protos.inferred_types(model) if nodes else {}
+    for index, node in enumerate(nodes):
+        schema: Any = onnx.defs.get_schema(node.op_type, opset)
+        if schema.has_function:
+            function = schema.function_body
+        elif schema.has_context_dependent_function and all(name in types for name in node.input if name):
+            known = [types.get(name, onnx.TypeProto()).SerializeToString() for name in node.input]
+            function = onnx.FunctionProto.FromString(
+                schema.get_context_dependent_function(node.SerializeToString(), known)
+            )
+        else:
+            continue
+        given = {attribute.name for attribute in node.attribute}
+        defaults = (attribute.default_value for name, attribute in schema.attributes.items() if name not in given)
+        node.attribute.extend(default for default in defaults if default.name)
+        node.domain = function.domain = f"onnxfix.definition{index}"
+        model.functions.append(function)
+        model.opset_import.add(domain=node.domain, version=1)
+        model.ir_version = max(model.ir_version, 8)
+
+
+def raise_opset(model: ModelProto, match: re.Match[str]) -> str | None:
+    if not 0 < (old := protos.opset_of(model)) < 7:
+        return None
+    try:
+        model.CopyFrom(onnx.version_converter.convert_version(model, 7))
+    except Exception:  # The converter asserts, among other things.
+        return None
+    return f"opset {old} was raised to 7 by onnx's converter"
+
+
+def clear_node_names(model: ModelProto, match: re.Match[str]) -> str | None:
+    seen, cleared = set(), False
+    for node in protos.all_nodes(model):
+        if node.name in seen:
+            node.name, cleared = "", True
+        seen.add(node.name or None)
+    return "duplicate node names were cleared" if cleared else None
+
+
+def drop_declared_types(model: ModelProto, match: re.Match[str]) -> str | None:
+    graphs = [graph for graph in protos.all_graphs(model) if graph.value_info]
+    for graph in graphs:
+        del graph.value_info[:]
+    return "stale types and shapes of inner tensors were dropped" if graphs else None
+
+
+def respell_linear_mode(model: ModelProto, match: re.Match[str]) -> str | None:
+    nodes = (node for node in protos.all_nodes(model) if node.op_type in ("Upsample", "Resize"))
+    modes = [mode for node in nodes for mode in node.attribute if mode.s in (b"bilinear", b"trilinear")]
+    for mode in modes:
+        mode.s = b"linear"
+    return f'mode "{match[1]}" was read as "linear"' if modes else None
+
+
+def define_retired_operator(model: ModelProto, match: re.Match[str]) -> str | None:
+    op, opset = operator_in(match), protos.opset_of(model)
+    if op not in ("Upsample", "ImageScaler", "Affine", "Crop", "Scatter") or opset < 10:
+        return None
+    changed = _replace(model, op, lambda node: _definition(node, opset))
+    return f"{op}, which opset {opset} no longer has, was replaced by its definition" if changed else None
+
+
+def _definition(node: NodeProto, opset: int) -> list[NodeProto]:
+    nodes: list[NodeProto] = []
+    x, y = node.input[0], node.output[0]
+
+    def constant(value: Any, dtype: type = np.float32) -> str:
+        nodes.append(
+            make_node("Constant", [], [f"{y}#{len(nodes)}"], value=onnx.numpy_helper.from_array(np.array(value, dtype)))
+        )
+        return str(nodes[-1].output[0])
+
+    def get(name: str, default: Any = None) -> Any:
+        return protos.attribute(node, name, default)
+
+    if node.op_type == "Scatter":
+        last = make_node("ScatterElements", node.input, [y], axis=get("axis", 0))
+    elif node.op_type == "Upsample":
+        scales = node.input[1] if len(node.input) > 1 else constant(get("scales", []))
+        modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"} if opset > 10 else {}
+        inputs = [x, constant([]), scales] if opset > 10 else [x, scales]
+        last = make_node("Resize", inputs, [y], None, None, None, None, mode=get("mode", "nearest"), **modes)
+    elif node.op_type == "Crop":
+        left, top, right, bottom = [*get("border", []), 0, 0, 0, 0][:4]
+        size = [*get("scale", []), 0, 0]
+        ends = [top + size[0], left + size[1]] if size[0] else [-bottom or 2**30, -right or 2**30]
+        last = make_node("Slice", [x, *(constant(part, np.int64) for part in ([top, left], ends, [2, 3]))], [y])
+    else:
+        image = node.op_type == "ImageScaler"
+        factor = constant(get("scale" if image else "alpha", 1.0))
+        offset = constant(np.reshape(get("bias", [0.0]), (-1, 1, 1)) if image else get("beta", 0.0))
+        nodes.append(make_node("Mul", [x, factor], [f"{y}#scaled"]))
+        last = make_node("Add", [f"{y}#scaled", offset], [y])
+    return [*nodes, last]
+
+
+def use_stand_in_type(model: ModelProto, match: re.Match[str]) -> str | None:
+    """Cast around an operator that has no kernel for its type."""
+    types = {name: known.tensor_type.elem_type for name, known in protos.inferred_types(model).items()}
+    used: dict[str, str] = {}
+
+    def cast_around(node: NodeProto) -> list[NodeProto]:
+        inner = make_node(node.op_type, node.input, node.output, domain=node.domain)
+        inner.attribute.extend(node.attribute)
+        before, after = [], []
+        for index, name in enumerate(node.input):
+            if stand_in := _STAND_IN_TYPES.get(types.get(name, 0)):
+                used[TensorProto.DataType.Name(types[name]).lower()] = TensorProto.DataType.Name(stand_in).lower()
+                inner.input[index] = f"{node.output[0]}#in{index}"
+                before.append(make_node("Cast", [name], [inner.input[index]], to=stand_in))
+        for index, name in enumerate(node.output):
+            if types.get(name) in _STAND_IN_TYPES:
+                inner.output[index] = f"{name}#out"
+                after.append(make_node("Cast", [inner.output[index]], [name], to=types[name]))
+        return [*before, inner, *after] if before else [node]
+
+    _replace(model, match[1], cast_around)
+    return ", ".join(f"{match[1]} on {old} was computed in {new}" for old, new in used.items()) or None
+
+
+def _replace(model: ModelProto, op: str, by: Callable[[NodeProto], list[NodeProto]]) -> bool:
+    def applies(node: NodeProto) -> bool:
+        return node.op_type == op and node.domain in protos.STANDARD_DOMAINS and bool(node.input and node.output)
+
+    graphs = [graph for graph in protos.all_graphs(model) if any(map(applies, graph.node))]
+    for graph in reversed(graphs):  # Inner ones first: assigning copies the nodes that hold them.
+        protos.assign(graph.node, [new for node in graph.node for new in (by(node) if applies(node) else [node])])
+    return bool(graphs)
+
+
+PATCHES: tuple[tuple[re.Pattern[str], Patch], ...] = (
+    (re.compile(r"max supported IR version: (\d+)"), lower_ir_version),
+    (re.compile(r"support for domain (\S+) is till opset (\d+)"), lower_opset),
+    (re.compile(r"two nodes with same node name"), clear_node_names),
+    (re.compile(r"mode attribute is (bilinear|trilinear)"), respell_linear_mode),
+    (re.compile(r"Type Error|TypeInferenceError|ShapeInferenceError"), drop_declared_types),
+    (UNKNOWN_OPERATOR, raise_opset),
+    (UNKNOWN_OPERATOR, define_retired_operator),
+    (re.compile(r"implementation for (\S+)\(\d+\)"), use_stand_in_type),
+)
+VERSION_PATCHES = frozenset({lower_ir_version, lower_opset})
+"""These make up for an older ONNX Runtime, not for a fault in the model, so a candidate may need them too."""
