@@ -115,8 +115,8 @@ def _remove_abandoned(parent: Path) -> None:
                         shutil.rmtree(folder, ignore_errors=True)
 
 
-def publish(finished: Path, target: Path) -> None:
-    """Move a finished file into place. A file that it replaces passes on its mode and, where allowed, its owner."""
+def publish(finished: Path, target: Path, like: Path | None = None) -> None:
+    """Move a finished file into place, with the mode and owner of the file that it replaces, or of `like`."""
     if is_stream(target):
         with open(finished, "rb") as source, open(target, "ab") as stream:
             shutil.copyfileobj(source, stream)
@@ -124,7 +124,7 @@ def publish(finished: Path, target: Path) -> None:
     with open(finished, "rb+") as file:
         os.fsync(file.fileno())  # Some disks report being full only now, and a power cut must not leave a stub.
     with contextlib.suppress(OSError):
-        replaced = target.stat()
+        replaced = (like or target).stat()
         finished.chmod(stat.S_IMODE(replaced.st_mode) & 0o777)
         if sys.platform != "win32":
             os.chown(finished, replaced.st_uid, replaced.st_gid)

@@ -200,7 +200,7 @@ class _Decoder:
                 self._notes.duplicate_tensors.append(name_of(name))
             if name in values or name not in defined or defined[name].type is None:
                 value = defined.setdefault(name, ir.Value(name=name_of(name)))
-                value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.dims)
+                value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
             values[name] = defined[name]
             values[name].const_value = tensor
         return list(values.values())

@@ -64,9 +64,14 @@ def skeleton(path: str | os.PathLike[str]) -> Skeleton:
         proto, references = _references(path)
         folders = {region.file.path.parent for _, region in references}
         folder = Path(os.path.commonpath(folders)) if folders else path.resolve().parent
+        outermost = {id(tensor): tensor for tensor in proto.graph.initializer}
         for tensor, region in references:
-            if _is_text(str(region.file.path)):
-                wire.refer(tensor, region.file.path.relative_to(folder).as_posix(), region.offset, region.length)
+            file = region.file.path
+            location = file.relative_to(folder).as_posix()
+            # ONNX Runtime shows subgraphs to onnx's checker, which refuses such files.
+            suspect = ".." in location or file.stat().st_nlink > 1
+            if _is_text(str(file)) and (id(tensor) in outermost or not suspect):
+                wire.refer(tensor, location, region.offset, region.length)
             else:
                 embed(tensor, region)
         return Skeleton(proto, folder if _is_text(str(folder)) else Path(folder.anchor))

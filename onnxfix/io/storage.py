@@ -6,9 +6,10 @@ import os
 import stat
 import threading
 import weakref
+from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple
 
 from onnx import TensorProto
 
@@ -18,43 +19,45 @@ from onnxfix.io.limits import Unusable, invalid
 from onnxfix.text import quoted
 
 _CHUNK = 2**20
-# Windows cannot replace a file that is open.
-_MAX_HELD = 64 if os.name == "posix" else 0
+# Open files for one model, and for all. Windows cannot replace a file that is open.
+_HELD_BY_A_MODEL = 16 if os.name == "posix" else 0
+_HELD_IN_ALL = 64
 
 
 class DataFile:
-    """A file that tensors are read from later.
+    """A file that tensors are read from later. If its content has changed by then, reading is an error.
 
-    It is held open, so that it may be replaced or deleted meanwhile. A model can have a file for each tensor,
-    so only some are: the rest are opened for each read. Either way, changed content is an error.
+    One that is held open may be replaced or deleted meanwhile. Descriptors are few and a model can have a file
+    for each tensor, so only the latest are held; the rest are opened for each read.
     """
 
-    _held: weakref.WeakSet[DataFile] = weakref.WeakSet()
+    _held: ClassVar[deque[weakref.ref[DataFile]]] = deque()
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, hold: bool) -> None:
         self.path = path
         self._lock = threading.Lock()
-        self._file: BinaryIO | None = None
-        file = self._open()
-        self._stamp = _stamp(file)
+        self._file = self._open()
+        self._release = weakref.finalize(self, self._file.close)
+        self._stamp = _stamp(self._file)
         self.size = self._stamp[0]
-        if len(self._held) < _MAX_HELD:
-            self._file = file
-            self._held.add(self)
-            weakref.finalize(self, file.close)
-        else:
-            file.close()
+        if not hold:
+            self._release()
+            return
+        self._held.append(weakref.ref(self))
+        if len(self._held) > _HELD_IN_ALL and (oldest := self._held.popleft()()):
+            with oldest._lock:
+                oldest._release()
 
     def _open(self) -> BinaryIO:
         return open(self.path, "rb")
 
     def read(self, offset: int, length: int) -> bytes:
         try:
-            if self._file is None:
-                with self._open() as file:
-                    return self._read(file, offset, length)
             with self._lock:
-                return self._read(self._file, offset, length)
+                if not self._file.closed:
+                    return self._read(self._file, offset, length)
+            with self._open() as file:
+                return self._read(file, offset, length)
         except OSError as error:
             raise InputError(f"Cannot read weights from {quoted(str(self.path))}: {error.strerror}.") from None
 
@@ -152,7 +155,7 @@ class Storage:
 
     def _file(self, path: Path) -> DataFile:
         if path not in self._files:
-            self._files[path] = DataFile(path)
+            self._files[path] = DataFile(path, hold=len(self._files) < _HELD_BY_A_MODEL)
         return self._files[path]
 
 

@@ -45,7 +45,7 @@ class StoredTensor(TensorBase):
         return self._shape
 
     @property
-    def raw(self) -> Region | TensorProto:  # type: ignore[override]
+    def raw(self) -> Region | TensorProto:
         return self._source
 
     def numpy(self) -> NDArray[Any]:

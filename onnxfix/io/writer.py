@@ -54,7 +54,7 @@ class Staged:
             if os.path.lexists(data):
                 raise OutputError(f"{quoted(str(data))} appeared while the model was being written. Try again.")
             try:
-                atomic.publish(self.path.with_name(data.name), data)
+                atomic.publish(self.path.with_name(data.name), data, like=self._target)
                 atomic.publish(self.path, self._target)
             finally:
                 if self.path.exists():
