@@ -1,0 +1,34 @@
+# Tests against the real tf2onnx, each in an environment of its own, and the full fire model.
+# The Makefile includes this file, and makes $(VENV).
+
+VENV ?= .venv
+TF_VENV ?= .venv-tf
+TF_PYTHON ?= $(VENV)/bin/python
+# TensorFlow 2.5 needs Python 3.6 to 3.9.
+OLD_TF_VENV ?= .venv-tf2onnx-1.9
+OLD_TF_PYTHON ?= python3.8
+
+.PHONY: test-tf2onnx test-tf2onnx-1.9 fire-model
+
+test-tf2onnx: $(TF_VENV)/installed | $(VENV)
+	ONNXFIX_TF_PYTHON="$(abspath $(TF_VENV))/bin/python" $(VENV)/bin/python -m pytest tests/tensorflow -k current
+
+test-tf2onnx-1.9: $(OLD_TF_VENV)/installed | $(VENV)
+	ONNXFIX_OLD_TF_PYTHON="$(abspath $(OLD_TF_VENV))/bin/python" $(VENV)/bin/python -m pytest tests/tensorflow -k old
+
+fire-model: build/fire_model.onnx
+
+build/fire_model.onnx: benchmarks/make_fire_model.py models/fire_model.onnx | $(VENV)
+	$(VENV)/bin/python benchmarks/make_fire_model.py $@
+
+$(TF_VENV)/installed:
+	$(TF_PYTHON) -m venv $(TF_VENV)
+	$(TF_VENV)/bin/python -m pip install --quiet --no-compile tf2onnx 'ml_dtypes!=0.7.0' \
+		'tensorflow-cpu; platform_machine == "x86_64"' 'tensorflow; platform_machine != "x86_64"'
+	touch $@
+
+$(OLD_TF_VENV)/installed:
+	$(OLD_TF_PYTHON) -m venv $(OLD_TF_VENV)
+	$(OLD_TF_VENV)/bin/python -m pip install --quiet --no-compile \
+		tensorflow-cpu==2.5.3 tf2onnx==1.9.1 onnx==1.9.0 'protobuf<3.21'
+	touch $@
