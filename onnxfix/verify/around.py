@@ -11,7 +11,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import onnx
-import onnx.inliner
 from onnx import ModelProto, NodeProto
 from onnx.helper import make_node
 
@@ -48,9 +47,11 @@ def take_out(original: ModelProto, candidate: ModelProto, ops: set[str], *, stan
     """Edit both models. Without `stand_ins`, everything after such a node goes too."""
     for model in (original, candidate):
         if any(node.op_type in ops for function in model.functions for node in protos.walk(function.node)):
-            model.CopyFrom(onnx.inliner.inline_local_functions(model))
+            protos.inline_functions(model)
     total = len(protos.sorted_nodes(original.graph))
     ours, theirs = (_holders(model, ops) for model in (original, candidate))
+    if not ours:
+        return Gaps()
     sides = (_Side(original), _Side(candidate))
     declared = {info.name: info.type for info in (*original.graph.value_info, *original.graph.output)}
     gaps, rewritten = Gaps(), []
@@ -166,7 +167,7 @@ class _Side:
         outputs = [output.name for output in graph.output]
         protos.assign(graph.node, [*own, *self.added])
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.probes)
-        lost = protos.downstream(graph, self.lost - {""}) | gone
+        lost = protos.downstream(graph, self.lost - {""})
         protos.assign(graph.output, [output for output in graph.output if output.name not in lost])
         protos.assign(graph.node, protos.sorted_nodes(graph))
         added = {node.output[0] for node in self.added}

@@ -7,6 +7,8 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 
+import onnx
+
 from onnxfix.errors import InputError, UsageError
 from onnxfix.report.verification import OutputCheck, Verdict, Verification
 from onnxfix.runtime import RuntimeFailure, warm_up
@@ -69,6 +71,11 @@ def find_feeds(path: FilePath, samples: Iterable[Sample] = (), count: int = 3) -
 def _nothing_accepted(search: Search) -> str:
     cause = search.failure or "its inputs are too large"
     return f"the original ran on none of the generated inputs ({cause}). Give it real ones with --sample"
+
+
+def _is_light(model: onnx.ModelProto) -> bool:
+    weights = sum(math.prod(tensor.dims) for tensor in protos.constants(model.graph).values())
+    return weights < 1_000_000 and len(model.graph.node) < 2000
 
 
 class _Concluded(Exception):
@@ -144,7 +151,7 @@ class _Comparison:
             search = Search(ports, hints, run)
             sizes = [math.prod(dim if isinstance(dim, int) else _TINY for dim in port.dims or ()) for port in ports]
             count = _RUNS_FOR_TINY_INPUTS if sum(sizes) < _TINY and len(model.graph.node) < 100 else _RUNS
-            generated = list(search.trials(count, ties=has_steps_on_values(model)))
+            generated = list(search.trials(count, ties=has_steps_on_values(model), large=_is_light(model)))
         if not generated and not trials:
             raise RuntimeFailure(_nothing_accepted(search), search.failure.kind if search.failure else "failed")
         self.result.size_multiple = search.multiple

@@ -86,7 +86,7 @@ class Diagnosis:
             if not check.same:
                 error = _distance(expected[name], actual.get(name))
                 noise = max((_distance(expected[name], other[name]) for other in nearby), key=lambda size: size[0])
-                if not (np.isfinite(noise).all() and (error <= _NOISE_MARGIN * noise).all()):
+                if not (0 < noise[1] < np.inf and (error <= _NOISE_MARGIN * noise).all()):
                     return None
                 size = _distance(expected[name], np.zeros_like(expected[name]))
                 useful = bool(noise[0] <= _USELESS_NOISE * size[0])

@@ -53,7 +53,7 @@ def lower_opset(model: ModelProto, match: re.Match[str]) -> str | None:
 
 
 def _expand_newer_operators(model: ModelProto, opset: int, newest: int) -> None:
-    """Turn operators that the older opset lacks into calls of the function that defines them."""
+    """Replace operators that the older opset lacks with the function that defines them."""
     nodes = [
         node
         for node in protos.walk(model.graph.node)
@@ -77,7 +77,8 @@ def _expand_newer_operators(model: ModelProto, opset: int, newest: int) -> None:
         node.domain = function.domain = f"onnxfix.definition{index}"
         model.functions.append(function)
         model.opset_import.add(domain=node.domain, version=1)
-        model.ir_version = max(model.ir_version, 8)
+    if nodes:
+        protos.inline_functions(model)
 
 
 def raise_opset(model: ModelProto, match: re.Match[str]) -> str | None:
@@ -114,12 +115,12 @@ def respell_linear_mode(model: ModelProto, match: re.Match[str]) -> str | None:
     return f'mode "{match[1]}" was read as "linear"' if modes else None
 
 
-def define_retired_operator(model: ModelProto, match: re.Match[str]) -> str | None:
+def define_missing_operator(model: ModelProto, match: re.Match[str]) -> str | None:
     op, opset = operator_in(match), protos.opset_of(model)
-    if op not in ("Upsample", "ImageScaler", "Affine", "Crop", "Scatter") or opset < 10:
+    if op not in ("Upsample", "ImageScaler", "Affine", "Crop", "Scatter", "Log1p", "Expm1") or opset < 10:
         return None
     changed = _replace(model, op, lambda node: _definition(node, opset))
-    return f"{op}, which opset {opset} no longer has, was replaced by its definition" if changed else None
+    return f"{op}, which opset {opset} lacks, was replaced by its definition" if changed else None
 
 
 def _definition(node: NodeProto, opset: int) -> list[NodeProto]:
@@ -137,6 +138,14 @@ def _definition(node: NodeProto, opset: int) -> list[NodeProto]:
 
     if node.op_type == "Scatter":
         last = make_node("ScatterElements", node.input, [y], axis=get("axis", 0))
+    elif node.op_type in ("Log1p", "Expm1"):  # In double, where the plain formula is accurate enough.
+        one, wide, inner, outer = constant(1, np.float64), f"{y}#wide", f"{y}#inner", f"{y}#outer"
+        nodes.append(make_node("Cast", [x], [wide], to=TensorProto.DOUBLE))
+        if node.op_type == "Log1p":
+            nodes += [make_node("Add", [wide, one], [inner]), make_node("Log", [inner], [outer])]
+        else:
+            nodes += [make_node("Exp", [wide], [inner]), make_node("Sub", [inner, one], [outer])]
+        last = make_node("CastLike", [outer, x], [y])
     elif node.op_type == "Upsample":
         scales = node.input[1] if len(node.input) > 1 else constant(get("scales", []))
         modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"} if opset > 10 else {}
@@ -197,7 +206,7 @@ PATCHES: tuple[tuple[re.Pattern[str], Patch], ...] = (
     (re.compile(r"mode attribute is (bilinear|trilinear)"), respell_linear_mode),
     (re.compile(r"Type Error|TypeInferenceError|ShapeInferenceError"), drop_declared_types),
     (UNKNOWN_OPERATOR, raise_opset),
-    (UNKNOWN_OPERATOR, define_retired_operator),
+    (UNKNOWN_OPERATOR, define_missing_operator),
     (re.compile(r"implementation for (\S+)\(\d+\)"), use_stand_in_type),
 )
 VERSION_PATCHES = frozenset({lower_ir_version, lower_opset})

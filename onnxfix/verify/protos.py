@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import onnx
+import onnx.inliner
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
 
 from onnxfix.text import quoted
@@ -129,6 +130,14 @@ def small_numbers(tensor: TensorProto | None) -> list[int]:
     if tensor.external_data or math.prod(tensor.dims) > 8:
         return []
     return list(onnx.numpy_helper.to_array(tensor).ravel().tolist())
+
+
+def inline_functions(model: ModelProto) -> None:
+    versions = {entry.domain: entry.version for entry in model.opset_import}
+    for entry in (entry for function in model.functions for entry in function.opset_import):
+        entry.version = versions.get(entry.domain, entry.version)  # The inliner skips functions of another opset.
+    with contextlib.suppress(Exception):  # Then the model stays refused, which is reported.
+        model.CopyFrom(onnx.inliner.inline_local_functions(model))
 
 
 def inferred_types(model: ModelProto) -> dict[str, TypeProto]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from onnxfix.verify.sizes import Plan, Sizer
 _STYLES_IN_TURN = ("wide", "unit", "signed")
 _STYLES_FOR_POOR_OUTPUTS = ("unit", "signed", "above one", "pixels")
 _PLANS_PER_LATER_RUN = 6
+_MAX_LARGE_ELEMENTS = 100_000
 _MAX_CRASHES = 4
 _MAX_SECONDS = 120
 
@@ -60,8 +62,8 @@ class Search:
         """Why the first try that failed did."""
         self.multiple = 1
 
-    def trials(self, count: int, *, ties: bool = False) -> Iterator[Trial]:
-        """Up to `count` trials, and one more with tied values if asked; none if the model accepts nothing."""
+    def trials(self, count: int, *, ties: bool = False, large: bool = False) -> Iterator[Trial]:
+        """Up to `count` trials, then one with tied values and one at large sizes if asked."""
         if count <= 0 or (first := self._first()) is None:
             return
         yield first
@@ -71,6 +73,8 @@ class Search:
             if trial := self._later(seed):
                 yield trial
         if ties and (trial := self._attempt(self._used[-1], count, self._caution, "ties")) and trial.quality == 1:
+            yield trial
+        if large and (trial := self._large(count + 1)):
             yield trial
 
     def unvaried(self) -> dict[str, int]:
@@ -101,6 +105,14 @@ class Search:
                 self._adopt(index)
                 return trial
         return self._vary_one_at_a_time(seed) or self._accept(self._used[0], seed, self._cautions)
+
+    def _large(self, seed: int) -> Trial | None:
+        """Caps, tables and float arithmetic on dims go wrong only above some size."""
+        slots, sizes = self._plans[0].slots, dict(self._used[0])
+        for symbol in [symbol for symbol in sizes if slots[symbol] >= 0] or sizes:
+            sizes[symbol] = sizes[symbol] * 5 + 2 * (self.multiple == 1) if slots[symbol] >= 0 else 70
+        elements = sum(map(math.prod, (self._sizer.shapes(sizes) or {}).values()))
+        return self._accept(sizes, seed, [self._caution]) if sizes and elements <= _MAX_LARGE_ELEMENTS else None
 
     def _vary_one_at_a_time(self, seed: int) -> Trial | None:
         """For models in which some dims that are declared dynamic are not."""
