@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ class Problem:
     tensor: Value | None = None
     node: Node | None = None  # for rules that are given the whole model
     severity: Severity | None = None  # for rules whose severity varies by more than the release
+    repairable: bool | None = None  # overrides the rule's answer
 
 
 Problems = Iterator[Problem]
@@ -40,7 +42,7 @@ class Rule:
     repairable: bool
     judge: Callable[..., Problems]
 
-    @property
+    @functools.cached_property
     def everywhere(self) -> Versions:
         combined = 0
         for versions in self.versions.values():

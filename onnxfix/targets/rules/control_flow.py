@@ -1,0 +1,151 @@
+"""If, Loop and Scan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from onnx_ir import Graph, Node, Value
+
+from onnxfix.analysis.fact import INT32_MAX, Shape
+from onnxfix.graph import attr, input_at, optional_input, produced_by
+from onnxfix.report.findings import Severity
+from onnxfix.targets.rule import Problem, Problems, rule
+from onnxfix.targets.versions import ALL, Versions, span
+from onnxfix.targets.view import View, shape_text
+from onnxfix.text import quoted
+
+_DECIDE = "Decide the condition in advance, and keep only that branch."
+
+
+def _branch_outputs(node: Node) -> Iterator[tuple[Value, Value]]:
+    return zip(attr(node, "then_branch").outputs, attr(node, "else_branch").outputs, strict=True)
+
+
+@rule("if-condition-not-constant", on=["If"], parser="7.1-7.2", advice=_DECIDE)
+def if_condition_not_constant(node: Node, view: View) -> Problems:
+    """7.1 and 7.2 choose the branch while parsing, so the condition must be a stored constant."""
+    return view.computed(node, 0, "condition")
+
+
+@rule("if-branch-shapes-differ", on=["If"], parser="8.0-11", builder="rtx", wrong="8.0", advice=_DECIDE)
+def if_branch_shapes_differ(node: Node, view: View) -> Problems:
+    """Both branches must give the same shape. PyTorch's `squeeze` on a dynamic dim exports an If that does not.
+
+    8.0 computes both branches and selects, so it broadcasts their shapes. 10.x needs only equal ranks, except where
+    the result is a shape itself.
+    """
+    condition = input_at(node, 0)
+    conditional, repairable = view.tensor_in(condition), view.constant(condition) is not None
+    for (first, second), output in zip(_branch_outputs(node), node.outputs, strict=False):
+        one, other = view.shape(first), view.shape(second)
+        if one is None or other is None or not _surely_differ(one, other):
+            continue
+        text = (
+            f"gives {quoted(output.name)} the shape {shape_text(one)} in one branch, {shape_text(other)} in the other"
+        )
+        same_rank = len(one) == len(other)
+        integral = (dtype := view.dtype(first)) is not None and dtype.is_integer()
+        refusing = span("8.2-8.6") if same_rank and not integral else span("8.2-11")
+        broadcasts = same_rank and all(a == b or 1 in (a, b) for a, b in zip(one, other, strict=True))
+        for severity, versions in (
+            (Severity.PARSER, refusing | (0 if broadcasts else span("8.0"))),
+            (Severity.BUILDER, 0 if same_rank else span("rtx")),
+            (Severity.WRONG_RESULT, span("8.0") if broadcasts else 0),
+        ):
+            yield Problem(text, versions & conditional, output, severity=severity, repairable=repairable)
+
+
+def _surely_differ(one: Shape, other: Shape) -> bool:
+    return len(one) != len(other) or any(isinstance(gap := a - b, int) and gap for a, b in zip(one, other, strict=True))
+
+
+@rule("if-shared-output-name", on=["If"], parser="8.0-8.2", advice="Give the branches' outputs different names.")
+def if_shared_output_name(node: Node, view: View) -> Problems:
+    """The two branches may not give an output the same name."""
+    for first, second in _branch_outputs(node):
+        if first.name and first.name == second.name:
+            yield Problem(f"calls an output {quoted(first.name)} in both branches", view.tensor_in(input_at(node, 0)))
+            return
+
+
+def _uncounted_in(node: Node, view: View) -> Versions:
+    """The releases that see no trip count. From 8.5 a huge stored one counts as none."""
+    trips = optional_input(node, 0)
+    if trips is None:
+        return ALL
+    return view.weights_in(trips) & span("8.5+") if max(view.numbers(trips) or [0]) >= INT32_MAX else 0
+
+
+def _may_stop_early(node: Node, view: View) -> bool:
+    body: Graph = attr(node, "body")
+    condition = body.outputs[0]
+    while (copy := produced_by(condition, "Identity", "Cast")) is not None:
+        condition = input_at(copy, 0)
+    return condition is not body.inputs[1] and view.numbers(condition) != [True]
+
+
+def _has_scan_outputs(node: Node) -> bool:
+    return len(node.outputs) > len(node.inputs) - 2
+
+
+@rule("loop-iteration-number", on=["Loop"], parser="7.0+", wrong="7.0", advice="Carry a counter through the loop.")
+def loop_iteration_number(node: Node, view: View) -> Problems:
+    """The body may read its iteration number only if the loop has a trip count.
+
+    7.1 never provides it, and 7.0 gives the trip count in its place.
+    """
+    counter = attr(node, "body").inputs[0]
+    if counter.uses() or counter.is_graph_output():
+        refusing = _uncounted_in(node, view) | span("7.1")
+        yield Problem(
+            "reads its iteration number, which the parser does not provide", refusing, severity=Severity.PARSER
+        )
+        text = "reads its iteration number, and gets the trip count"
+        yield Problem(text, span("7.0") & ~refusing, severity=Severity.WRONG_RESULT)
+
+
+@rule("loop-condition-missing", on=["Loop"], parser="7.0+", advice="Give the loop the condition `true`.")
+def loop_condition_missing(node: Node, view: View) -> Problems:
+    """The body may read its condition only if the loop is given one."""
+    if optional_input(node, 1) is None and attr(node, "body").inputs[1].uses():
+        yield Problem("has no condition input, but its body reads one")
+
+
+@rule("loop-early-exit", on=["Loop"], wrong="7.0+", advice="Run a fixed number of iterations.", repairable=False)
+def loop_early_exit(node: Node, view: View) -> Problems:
+    """7.x ignores the condition that the body computes. Later, scan outputs still have the trip count's length."""
+    if _may_stop_early(node, view):
+        ignoring = ALL if optional_input(node, 1) is None else span("7")
+        yield Problem("computes a condition to stop on, which is ignored", ignoring)
+        if _has_scan_outputs(node):
+            text = "can stop early, but its scan outputs keep the length of the trip count"
+            yield Problem(text, ALL & ~ignoring & ~_uncounted_in(node, view))
+
+
+@rule("loop-scan-length", on=["Loop"], wrong="7.0-11", advice="Give the loop a trip count.", repairable=False)
+def loop_scan_length(node: Node, view: View) -> Problems:
+    """Without a trip count, scan outputs have a fixed length of 1,024."""
+    if _has_scan_outputs(node):
+        yield Problem("has scan outputs but no trip count, so they are 1,024 long", _uncounted_in(node, view))
+
+
+@rule("loop-shape-changes", on=["Loop"], wrong="rtx", unknown="7.0-11", advice="Unroll it, or use a scan output.")
+def loop_shape_changes(node: Node, view: View) -> Problems:
+    """A value carried through the loop must keep its shape."""
+    body: Graph = attr(node, "body")
+    for initial, before, after in zip(node.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False):
+        first, one, other = view.shape(initial), view.shape(before), view.shape(after)
+        joined = produced_by(after, "Concat")
+        grows = joined is not None and before in joined.inputs and one != other
+        if grows or (
+            other is not None and any(shape is not None and _surely_differ(shape, other) for shape in (first, one))
+        ):
+            text = f"carries {quoted(before.name)}, whose shape changes between iterations"
+            yield Problem(text, repairable=view.constant(optional_input(node, 0)) is not None)
+
+
+@rule("scan-8", on=["Scan"], parser="7.0+", advice="Use opset 9 or later.", repairable=False)
+def scan_8(node: Node, view: View) -> Problems:
+    """The Scan of opset 8 is read from 7.1, and only without sequence lengths."""
+    if view.opset(node) == 8:
+        yield Problem("is the batched Scan of opset 8", span("7.0") if optional_input(node, 0) is None else ALL)

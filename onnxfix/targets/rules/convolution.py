@@ -1,0 +1,200 @@
+"""Conv and ConvTranspose."""
+
+from __future__ import annotations
+
+from onnx_ir import Node
+
+from onnxfix.graph import attr, input_at, optional_input, produced_by
+from onnxfix.report.findings import Severity
+from onnxfix.targets.rule import Problem, Problems, rule, setting
+from onnxfix.targets.versions import ALL, span
+from onnxfix.targets.view import View
+from onnxfix.text import quoted
+
+_BOTH = ("Conv", "ConvTranspose")
+
+
+@rule("conv-kernel-not-constant", on=["Conv"], parser="7.2", builder="6.0-7.1", advice="Store it as an initializer.")
+def conv_kernel_not_constant(node: Node, view: View) -> Problems:
+    """Before 8.0 a Conv needs its kernel as a stored constant, not behind Identity, Cast or Reshape."""
+    return view.computed(node, 1, "kernel")
+
+
+@rule("deconv-kernel-not-constant", on=["ConvTranspose"], parser="6.0-8.0", advice="Store it as an initializer.")
+def deconv_kernel_not_constant(node: Node, view: View) -> Problems:
+    """ConvTranspose needs its kernel as a stored constant.
+
+    8.0 takes a computed one, but confuses its input and output channels.
+    """
+    kernel, channels = view.dim(input_at(node, 1), 1), view.dim(input_at(node, 0), 1)
+    confused = isinstance(kernel, int) and isinstance(channels, int) and kernel * attr(node, "group", 1) != channels
+    return view.computed(node, 1, "kernel", ALL if confused else span("6.0-7.2"))
+
+
+@rule("conv-kernel-varies", on=_BOTH, builder="8.0-8.5", advice="Use MatMul, or TensorRT 8.6.", repairable=False)
+def conv_kernel_varies(node: Node, view: View) -> Problems:
+    """Before 8.6 a computed kernel must still be the same in every run."""
+    kernel = input_at(node, 1)
+    if not produced_by(kernel, "DequantizeLinear") and view.is_fed(kernel):
+        yield Problem(f"has the kernel {quoted(kernel.name)}, which depends on an input of the model", tensor=kernel)
+
+
+@rule("conv-bias-not-constant", on=_BOTH, parser="6.0-8.4", advice="Store it as an initializer, or Add it afterwards.")
+def conv_bias_not_constant(node: Node, view: View) -> Problems:
+    """The bias must be a stored constant. PyTorch shares equal biases through Identity, which breaks that."""
+    return view.computed(node, 2, "bias", always=True)
+
+
+@rule("conv-kernel-shape-missing", on=_BOTH, parser="7.0-11", advice="Write the kernel_shape attribute.")
+def conv_kernel_shape_missing(node: Node, view: View) -> Problems:
+    """With a computed kernel or bias the parser takes the kernel's size from `kernel_shape` alone."""
+    if attr(node, "kernel_shape") is None:
+        versions = view.tensor_in(input_at(node, 1))
+        if node.op_type == "Conv":
+            versions |= view.tensor_in(optional_input(node, 2)) & span("8.5+")
+        else:
+            versions &= span("8.0")
+        yield Problem("has computed weights but no kernel_shape attribute", versions)
+
+
+@rule("conv-shapes", on=_BOTH, parser="7.0+", advice="Reshape the operands so that they agree.", repairable=False)
+def conv_shapes(node: Node, view: View) -> Problems:
+    """A convolution has one to three spatial dims, and a kernel and bias that match its channels."""
+    data, kernel, bias = (view.shape(optional_input(node, index)) for index in range(3))
+    if data is not None and not 3 <= len(data) <= 5:
+        yield Problem(f"has {len(data) - 2} spatial dims; TensorRT takes 1 to 3")
+    elif data is not None and kernel is not None and node.op_type == "Conv":
+        needed = kernel[1] * attr(node, "group", 1)
+        if isinstance(data[1], int) and isinstance(needed, int) and data[1] != needed:
+            yield Problem(f"has a kernel for {needed} channels, but is given {data[1]}")
+        if bias and isinstance(bias[0], int) and isinstance(kernel[0], int) and bias != kernel[:1]:
+            yield Problem(f"has a bias that does not match its {kernel[0]} output channels")
+
+
+@rule(
+    "pads-beside-auto-pad",
+    on=[*_BOTH, "AveragePool", "LpPool", "MaxPool"],
+    parser="7.0+",
+    advice="Remove the pads attribute.",
+)
+def pads_beside_auto_pad(node: Node, view: View) -> Problems:
+    """A node with SAME padding may not have a `pads` attribute, even of zeros."""
+    if attr(node, "auto_pad", "").startswith("SAME") and "pads" in node.attributes:
+        yield Problem(f"has both {setting('auto_pad', attr(node, 'auto_pad'))} and pads")
+
+
+@rule(
+    "conv-dynamic-channels",
+    on=_BOTH,
+    parser="8.0+",
+    builder="7",
+    unknown="8.0-11",
+    advice="Fix the channel dim in the input (--shape), or in the Reshape before the node.",
+    repairable=False,
+)
+def conv_dynamic_channels(node: Node, view: View) -> Problems:
+    """The number of input channels must be fixed: always for ConvTranspose, and for Conv at least in 7.x."""
+    data = input_at(node, 0)
+    if view.varies(view.dim(data, 1)):
+        text = f"is given {quoted(data.name)}, whose channel dim is dynamic"
+        yield Problem(text, span("7"), data, severity=Severity.BUILDER)
+        if node.op_type == "Conv":
+            yield Problem(text, span("8.0-11"), data, severity=Severity.UNKNOWN)
+        else:
+            yield Problem(text, span("8.0+"), data, severity=Severity.PARSER)
+
+
+@rule("deconv-dilation", on=["ConvTranspose"], parser="6.0-7.0", advice="Spread the kernel out with zeros.")
+def deconv_dilation(node: Node, view: View) -> Problems:
+    """ConvTranspose takes dilations from 7.1."""
+    if set(dilations := attr(node, "dilations", ())) - {1}:
+        yield Problem(f"has {setting('dilations', dilations)}")
+
+
+@rule("deconv-grouped-bias", on=["ConvTranspose"], parser="7.0", advice="Add the bias afterwards.")
+def deconv_grouped_bias(node: Node, view: View) -> Problems:
+    """7.0 compares the length of the bias with the channels of one group."""
+    if attr(node, "group", 1) > 1 and optional_input(node, 2) is not None:
+        yield Problem("has both groups and a bias")
+
+
+def _net_padding(node: Node, view: View) -> tuple[list[int], list[int]] | None:
+    """What 7.1 and later crop at the start and the end; a negative end is added. None if they cannot tell."""
+    data, kernel = view.shape(input_at(node, 0)), view.shape(input_at(node, 1))
+    if data is None or kernel is None:
+        return [], []
+    count = len(data) - 2
+    extra = attr(node, "output_padding", (0,) * count)
+    if (wanted := attr(node, "output_shape")) is None:
+        pads = attr(node, "pads", (0,) * 2 * count)
+        return list(pads[:count]), [end - more for end, more in zip(pads[count:], extra, strict=True)]
+    starts, ends = [], []
+    strides, dilations = (attr(node, name, (1,) * count) for name in ("strides", "dilations"))
+    for axis, length in enumerate(wanted[-count:]):
+        total = (
+            strides[axis] * (data[2 + axis] - 1) + extra[axis] + (kernel[2 + axis] - 1) * dilations[axis] + 1 - length
+        )
+        if not isinstance(total, int):
+            return None
+        starts.append(int(total / 2))
+        ends.append(total - starts[-1] - extra[axis])
+    return starts, ends
+
+
+def _explicit(node: Node) -> bool:
+    return bool(attr(node, "auto_pad", "NOTSET") == "NOTSET")
+
+
+@rule("deconv-output-shape", on=["ConvTranspose"], parser="7.1+", wrong="7.0", advice="Give explicit pads instead.")
+def deconv_output_shape(node: Node, view: View) -> Problems:
+    """The parser turns `output_shape` into pads while parsing, which needs fixed spatial dims.
+
+    7.0 also crops only at the end, and before 8.5 the attribute may list only the spatial dims.
+    """
+    wanted = attr(node, "output_shape")
+    if wanted is None or not _explicit(node):
+        return
+    padding = _net_padding(node, view)
+    if padding is None or min(padding[0], default=0) < 0:
+        yield Problem("has an output_shape from which the parser cannot work out pads")
+    elif len(wanted) > len(padding[0]) > 0:
+        yield Problem("has an output_shape that includes the batch and channel dims", span("7.0-8.4"))
+    elif any(padding[0]) or min(padding[1], default=0) < 0 or any(attr(node, "pads", ())):
+        yield Problem("has an output_shape that the parser reaches by other padding than ONNX's", span("7.0"))
+
+
+@rule("deconv-output-padding", on=["ConvTranspose"], parser="7.0", wrong="7.0", advice="Subtract it from the end pads.")
+def deconv_output_padding(node: Node, view: View) -> Problems:
+    """7.0 appends zeros for `output_padding`, without kernel or bias. In 1-D, and in depth, it refuses it."""
+    padding = attr(node, "output_padding", ())
+    if len(padding) == 1 or (len(padding) == 3 and padding[0]):
+        yield Problem(f"has {setting('output_padding', padding)}", severity=Severity.PARSER)
+    elif any(padding):
+        yield Problem(
+            f"has {setting('output_padding', padding)}, which is filled with zeros", severity=Severity.WRONG_RESULT
+        )
+
+
+@rule("deconv-auto-pad", on=["ConvTranspose"], wrong="7.1+", advice="Give explicit pads instead of auto_pad.")
+def deconv_auto_pad(node: Node, view: View) -> Problems:
+    """With `auto_pad` set, `output_padding` and `output_shape` are ignored."""
+    if not _explicit(node) and (any(attr(node, "output_padding", ())) or attr(node, "output_shape")):
+        yield Problem("has auto_pad, so its output_padding or output_shape is ignored")
+
+
+@rule(
+    "deconv3d-padding",
+    on=["ConvTranspose"],
+    parser="7.1-8.2",
+    builder="7.1-8.0",
+    advice="Run it without pads, and Slice the result.",
+)
+def deconv3d_padding(node: Node, view: View) -> Problems:
+    """A 3-D ConvTranspose must crop as much at the start as at the end, `output_padding` counted in."""
+    if view.rank(input_at(node, 0)) != 5 or not _explicit(node) or (padding := _net_padding(node, view)) is None:
+        return
+    starts, ends = padding
+    if starts != [max(end, 0) for end in ends]:
+        yield Problem(f"crops {starts} at the start but {ends} at the end, in 3-D", severity=Severity.PARSER)
+    elif min(ends, default=0) < 0:
+        yield Problem("has more output_padding than end pads, in 3-D", span("7.1-8.0"), severity=Severity.BUILDER)

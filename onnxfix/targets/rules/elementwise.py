@@ -1,0 +1,94 @@
+"""Clip, Celu, Range and random numbers."""
+
+from __future__ import annotations
+
+from onnx_ir import DataType, Node, Value
+
+from onnxfix.graph import attr, input_at, inputs, produced_by
+from onnxfix.targets.rule import Problem, Problems, rule
+from onnxfix.targets.versions import span
+from onnxfix.targets.view import View, type_name
+
+_RANDOM = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+
+
+@rule("range-type", on=["Range"], parser="7.0+", advice="Count in integers, and cast and scale the result.")
+def range_type(node: Node, view: View) -> Problems:
+    """Before 8.4 Range counts in floats only if its three inputs are stored constants. float16 is never taken."""
+    dtype = view.dtype(input_at(node, 0))
+    if dtype in (DataType.FLOAT, DataType.DOUBLE):
+        versions = span("7.0-8.2") if view.dim(node.outputs[0], 0) == 0 else 0
+        for value in inputs(node):
+            versions |= view.tensor_in(value) & span("7.0-8.2")
+        yield Problem("counts in floats from computed values; the parser does that only in integers", versions)
+    elif dtype is not None and dtype not in (DataType.INT32, DataType.INT64):
+        yield Problem(f"counts in {type_name(dtype)}")
+
+
+@rule("range-start-not-constant", on=["Range"], parser="7.0", advice="Count from 0, and add the start.")
+def range_start_not_constant(node: Node, view: View) -> Problems:
+    """7.0 needs the start of a Range as a stored constant."""
+    return view.computed(node, 0, "start", always=True)
+
+
+@rule(
+    "random-type",
+    on=_RANDOM,
+    parser="7.0+",
+    advice="Draw floats, and cast them.",
+    repairable=False,
+)
+def random_type(node: Node, view: View) -> Problems:
+    """Random numbers come only as float or float16."""
+    if (dtype := attr(node, "dtype", DataType.FLOAT)) not in (DataType.FLOAT, DataType.FLOAT16):
+        yield Problem(f"draws numbers of type {type_name(DataType(dtype))}")
+
+
+@rule(
+    "random-seed",
+    on=_RANDOM,
+    note="7.1+",
+    advice="Feed the random numbers as an input if they must repeat.",
+    repairable=False,
+)
+def random_seed(node: Node, view: View) -> Problems:
+    """The `seed` of a random operator is ignored."""
+    if attr(node, "seed") is not None:
+        yield Problem("has a seed, which is ignored")
+
+
+@rule("clip-bound-not-constant", on=["Clip"], parser="7.0-8.4", advice="Store the bounds, or write Max and Min.")
+def clip_bound_not_constant(node: Node, view: View) -> Problems:
+    """Clip needs its bounds as stored constants before 8.2, and with float16 data before 8.5."""
+    half = view.dtype(input_at(node, 0)) is DataType.FLOAT16
+    for index, role in ((1, "minimum"), (2, "maximum")):
+        yield from view.computed(node, index, role, span("7.0-8.4" if half else "7.0-8.0"), always=True)
+    if half and None in node.inputs:
+        yield Problem("leaves a bound empty, which the parser cannot do with float16", span("8.2-8.4"))
+
+
+@rule("clip-float16-bounds", on=["Clip"], wrong="7.0-8.4", advice="Write Max and Min.")
+def clip_float16_bounds(node: Node, view: View) -> Problems:
+    """Stored float16 bounds are read as if they were float."""
+    versions = 0
+    for value in node.inputs[1:]:
+        versions |= view.weights_in(value) if view.dtype(value) is DataType.FLOAT16 else 0
+    yield Problem("has float16 bounds, which the parser misreads", versions)
+
+
+@rule("clip-after-matmul", on=["Clip"], wrong="10.12-10.13", advice="Write Relu, then Min.")
+def clip_after_matmul(node: Node, view: View) -> Problems:
+    """A Clip from 0 that follows a matrix product is reported to be fused as a plain Relu, losing its maximum."""
+    low, high = (view.facts.setting(node, name) for name in ("min", "max"))
+    if low is None or high is None or isinstance(low, Value) or low != 0:
+        return
+    data = input_at(node, 0)
+    bias = produced_by(data, "Add")
+    if any(produced_by(value, "MatMul", "Gemm") for value in (inputs(bias) if bias is not None else [data])):
+        yield Problem("follows a matrix product, and loses its maximum when the two are fused")
+
+
+@rule("celu-formula", on=["Celu"], wrong="8.0-8.2", advice="Write it out with Elu.")
+def celu_formula(node: Node, view: View) -> Problems:
+    """The importer raises alpha to a power where it should multiply by it, so negative inputs give 0."""
+    yield Problem("is computed with a wrong formula for negative inputs")

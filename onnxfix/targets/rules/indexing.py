@@ -1,0 +1,153 @@
+"""Slicing, gathering and scattering."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from onnx_ir import DataType, Node
+
+from onnxfix.analysis.fact import INT32_MIN, OPEN_END
+from onnxfix.graph import attr, input_at, inputs, optional_input
+from onnxfix.symbolic import Dim
+from onnxfix.targets.rule import Problem, Problems, rule, setting
+from onnxfix.targets.versions import ALL, span
+from onnxfix.targets.view import View
+
+
+def _cuts(node: Node, view: View) -> Iterator[tuple[Dim | None, int, int, int]]:
+    """The length, start, end and step of each sliced dim, if the bounds never change."""
+    starts, ends = view.facts.ints(node, "starts"), view.facts.ints(node, "ends")
+    if starts is None or ends is None:
+        return
+    axes, steps = view.facts.ints(node, "axes", range(len(starts))), view.facts.ints(node, "steps", [1] * len(starts))
+    for axis, start, end, step in zip(axes or (), starts, ends, steps or (), strict=False):
+        yield view.dim(input_at(node, 0), axis), start, end, step
+
+
+@rule("slice-axes-not-constant", on=["Slice"], parser="7.0-10.2", advice="Store the axes as an initializer.")
+def slice_axes_not_constant(node: Node, view: View) -> Problems:
+    """The axes must be a stored constant. Starts, ends and steps may be computed."""
+    return view.computed(node, 3, "axes")
+
+
+def _is_static_int32(node: Node, view: View) -> bool:
+    """Whether the parser of 10.0 and later works out the slice itself, by a separate path."""
+    stored = all(view.weights_in(value) & span("10+") for value in node.inputs[1:])
+    narrow = view.dtype(optional_input(node, 1)) is DataType.INT32
+    return stored and narrow and not view.dynamic_in(input_at(node, 0)) & span("10+")
+
+
+@rule("slice-axes-missing", on=["Slice"], parser="7.0+", advice="Give the axes.")
+def slice_axes_missing(node: Node, view: View) -> Problems:
+    """From opset 10 a Slice without axes must have bounds for every dim."""
+    count, rank = view.dim(optional_input(node, 1), 0), view.rank(input_at(node, 0))
+    if len(node.inputs) == 3 and isinstance(count, int) and rank is not None and count != rank:
+        versions = span("7.0-8.6") if _is_static_int32(node, view) else ALL
+        yield Problem(f"has no axes, and bounds for only {count} of {rank} dims", versions)
+
+
+@rule("slice-bounds", on=["Slice"], wrong="7", advice="Bring the bounds into range; reverse with Gather.")
+def slice_bounds(node: Node, view: View) -> Problems:
+    """Bounds outside the dim are clamped wrongly, above all when the slice runs backwards.
+
+    7.1 and 7.2 get a full reversal right only with a step of -1 and the lowest integer as its end.
+    """
+    versions = 0
+    for length, start, end, step in _cuts(node, view):
+        size = length if isinstance(length, int) else OPEN_END - 1
+        if min(start, end) < -size:
+            versions |= span("7.0")
+        if step < 0 and (start >= size or (end < -size and (end > INT32_MIN or step != -1))):
+            versions |= span("7")
+    yield Problem("has bounds outside the dim, which are clamped wrongly", versions)
+
+
+@rule("slice-empty", on=["Slice"], parser="8.0-8.2", builder="7", advice="Drop the Slice and whatever reads it.")
+def slice_empty(node: Node, view: View) -> Problems:
+    """A Slice that ends before it starts gets a negative length before 8.4. 7.0 has no empty tensors at all."""
+    for length, start, end, step in _cuts(node, view):
+        if isinstance(length, int) and not (kept := range(length)[start:end:step]):
+            backwards = (kept.start - kept.stop) // kept.step > 0
+            yield Problem("selects no elements", ALL if backwards else span("7.0"))
+            return
+
+
+@rule("gather-negative-index", on=["Gather", "GatherElements"], wrong="6.0-8.0", advice="Add the length of the dim.")
+def gather_negative_index(node: Node, view: View) -> Problems:
+    """Negative indices do not count from the end, so `x[-1]` and `shape[-1]` are undefined.
+
+    Only constant indices can be judged. Keep those given at run time non-negative.
+    """
+    indices = input_at(node, 1)
+    if (lowest := min(view.numbers(indices) or [0])) < 0:
+        yield Problem(f"has the index {lowest}, which does not count from the end", tensor=indices)
+
+
+@rule("gather-elements-dynamic", on=["GatherElements"], parser="8.0", advice="Flatten the data, and use Gather.")
+def gather_elements_dynamic(node: Node, view: View) -> Problems:
+    """8.0 works out offsets while parsing, so it needs static shapes."""
+    if any(view.dynamic_in(value) & span("8.0") for value in inputs(node)):
+        yield Problem("has inputs with dynamic dims")
+
+
+@rule(
+    "scatter-reduction",
+    on=["ScatterElements", "ScatterND"],
+    parser="10+",
+    wrong="8",
+    advice="Gather, combine, and scatter without a reduction if the indices are unique.",
+    repairable=False,
+)
+def scatter_reduction(node: Node, view: View) -> Problems:
+    """8.x ignores `reduction` and overwrites. Later only ScatterElements has it, through a plugin.
+
+    10.0 to 10.8 refuse even `reduction="none"` on ScatterND.
+    """
+    reduction = attr(node, "reduction")
+    if reduction not in (None, "none"):
+        yield Problem(f"has {setting('reduction', reduction)}, which is ignored", span("8"))
+        yield Problem(
+            f"has {setting('reduction', reduction)}", span("10+" if node.op_type == "ScatterND" else "10.0, rtx")
+        )
+    elif reduction and node.op_type == "ScatterND":
+        yield Problem("has a reduction attribute, which may not even be 'none'", span("10.0-10.8"), repairable=True)
+
+
+@rule("scatter-size", on=["Scatter", "ScatterElements"], parser="8.2+", advice="Scatter in parts.", repairable=False)
+def scatter_size(node: Node, view: View) -> Problems:
+    """The indices may not be longer than the data in any dim."""
+    data, indices = (view.shape(input_at(node, index)) or () for index in (0, 1))
+    pairs = zip(data, indices, strict=False)
+    if attr(node, "reduction", "none") == "none" and any(
+        isinstance(room, int) and isinstance(count, int) and count > room for room, count in pairs
+    ):
+        yield Problem("has more indices along a dim than the data has elements")
+
+
+@rule("onehot-depth", on=["OneHot"], parser="8.5", advice="Compare with a Range instead.")
+def onehot_depth(node: Node, view: View) -> Problems:
+    """8.5 needs the depth to be known while parsing."""
+    if view.constant(depth := input_at(node, 1)) is None:
+        yield Problem("has a depth that varies", tensor=depth)
+
+
+@rule("reverse-sequence-dynamic", on=["ReverseSequence"], parser="8.0-8.5", advice="Gather in reverse order.")
+def reverse_sequence_dynamic(node: Node, view: View) -> Problems:
+    """Before 8.6 the parser unrolls the batch, so it must be fixed."""
+    sizes = view.dim(input_at(node, 1), 0), view.dim(input_at(node, 0), attr(node, "batch_axis", 1))
+    if None not in sizes and not any(isinstance(size, int) for size in sizes):
+        yield Problem("has a dynamic batch")
+
+
+@rule("trilu-rank", on=["Trilu"], parser="8.5", advice="Use Where with a mask made of two Ranges.")
+def trilu_rank(node: Node, view: View) -> Problems:
+    """8.5 takes only rank 2 and 3."""
+    if (rank := view.rank(input_at(node, 0))) not in (None, 2, 3):
+        yield Problem(f"has an input of rank {rank}")
+
+
+@rule("trilu-default", on=["Trilu"], wrong="8.5+", advice="Write upper=1.")
+def trilu_default(node: Node, view: View) -> Problems:
+    """Without `upper` the parser keeps the lower triangle. ONNX keeps the upper one."""
+    if attr(node, "upper") is None:
+        yield Problem("has no upper attribute, so it keeps the lower triangle instead of the upper")

@@ -1,0 +1,77 @@
+"""Gemm, MatMul and Einsum."""
+
+from __future__ import annotations
+
+import re
+
+from onnx_ir import Node
+
+from onnxfix.graph import attr, input_at, inputs, optional_input
+from onnxfix.targets.rule import Problem, Problems, rule, setting
+from onnxfix.targets.versions import ALL, Versions, span
+from onnxfix.targets.view import View
+
+_VECTOR_ADVICE = "Unsqueeze the vector, and Squeeze the result."
+
+
+def _fully_connected_in(node: Node, view: View) -> Versions:
+    """The releases that import this Gemm as a fully connected layer, which has fewer options."""
+    bias = optional_input(node, 2)
+    if attr(node, "alpha", 1) != 1 or attr(node, "beta", 1) != 1 or (bias is not None and view.rank(bias) != 1):
+        return 0
+    stored = view.weights_in(input_at(node, 1)) & ~view.tensor_in(bias)
+    return span("7.2-8.2") & view.tensor_in(input_at(node, 0)) & stored
+
+
+@rule("gemm-without-bias", on=["Gemm"], parser="6.0-8.2", advice="Add a bias of zeros, or use MatMul.")
+def gemm_without_bias(node: Node, view: View) -> Problems:
+    """A Gemm with stored weights needs its input C, although opset 11 made that optional."""
+    if len(node.inputs) < 3:
+        versions = view.tensor_in(input_at(node, 0)) & view.weights_in(input_at(node, 1)) & span("6.0-7.2")
+        yield Problem("has stored weights but no bias", versions | _fully_connected_in(node, view))
+
+
+@rule("gemm-fully-connected", on=["Gemm"], wrong="7.2-8.2", advice="Use Transpose, MatMul and Add.")
+def gemm_fully_connected(node: Node, view: View) -> Problems:
+    """A plain Gemm becomes a fully connected layer, which ignores `transA` and does not broadcast its bias."""
+    if attr(node, "transA"):
+        yield Problem("has transA, which is ignored", _fully_connected_in(node, view))
+    elif view.shape(optional_input(node, 2)) == (1,) and view.dim(node.outputs[0], 1) != 1:
+        yield Problem("has one bias for all columns, so it gets one column", _fully_connected_in(node, view))
+
+
+@rule("gemm-single-column", on=["Gemm"], wrong="7.0-8.2", advice="Use MatMul and Add.")
+def gemm_single_column(node: Node, view: View) -> Problems:
+    """The importer squeezes a first operand whose last dim is 1, and then takes it for a vector."""
+    if view.dim(input_at(node, 0), -1) == 1:
+        yield Problem("has a first operand of one column, which loses that dim", ALL & ~_fully_connected_in(node, view))
+
+
+@rule("matmul-vector", on=["MatMul"], wrong="7", advice=_VECTOR_ADVICE)
+def matmul_vector(node: Node, view: View) -> Problems:
+    """A vector that meets a matrix is turned into a matrix of one row, and stays one."""
+    ranks = sorted(view.rank(value) or 0 for value in inputs(node))
+    if ranks[0] == 1 < ranks[1]:
+        yield Problem(f"multiplies a vector with a tensor of rank {ranks[1]}, and gets another shape")
+
+
+@rule("matmul-vector-batch", on=["MatMul"], parser="8.0-11", advice=_VECTOR_ADVICE)
+def matmul_vector_batch(node: Node, view: View) -> Problems:
+    """For a vector times a batch of matrices, the importer squeezes the batch dim instead of the vector's."""
+    left, right = view.rank(input_at(node, 0)), view.shape(input_at(node, 1))
+    if left == 1 and right is not None and any(dim != 1 for dim in right[:-2]):
+        yield Problem("multiplies a vector with a batch of matrices")
+
+
+@rule("einsum-equation", on=["Einsum"], parser="8.2+", advice="Write it out with Transpose, Reshape and MatMul.")
+def einsum_equation(node: Node, view: View) -> Problems:
+    """Labels must be lower case. An ellipsis or a third operand is taken from 10.0, and a diagonal from 10.12."""
+    equation = attr(node, "equation")
+    text = f"has {setting('equation', equation)}"
+    operands = [re.findall("[a-z]", operand) for operand in equation.partition("->")[0].split(",")]
+    if re.search(r"[^a-z.,> -]", equation):
+        yield Problem(f"{text}, with labels that are not lower case")
+    elif any(len(set(labels)) < len(labels) for labels in operands):
+        yield Problem(f"{text}, which takes a diagonal", span("8.2-10.11"))
+    elif "..." in equation or len(operands) > 2:
+        yield Problem(f"{text}, with an ellipsis or more than two operands", span("8"))

@@ -1,0 +1,186 @@
+"""Operators, functions and the form of a node."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+from onnx_ir import Node
+
+from onnxfix.graph import graphs, inputs, optional_input, schema_of
+from onnxfix.targets.operators import IMPORTERS
+from onnxfix.targets.rule import RULES, Problem, Problems, rule
+from onnxfix.targets.rules.plugins import may_be_plugin
+from onnxfix.targets.versions import ALL, names_in, span
+from onnxfix.targets.view import View
+from onnxfix.text import quoted
+
+# Their output's size depends on the data, or nothing older computes the same.
+_WITHOUT_EQUIVALENT = frozenset(
+    """Bernoulli BitCast Compress DFT DeformConv Det ImageDecoder MaxRoiPool MaxUnpool Multinomial NonMaxSuppression
+    NonZero RandomNormal RandomNormalLike RegexFullMatch RoiAlign StringConcat StringNormalizer StringSplit
+    TfIdfVectorizer Unique""".split()  # noqa: SIM905
+)
+_EMPTY_INPUT_FAILS = {
+    "Clip": {1: "7.0-11", 2: "7"},
+    "Conv": {2: "7.0-11"},
+    "ConvTranspose": {2: "7.0-11"},
+    "DequantizeLinear": {2: "7.0-11"},
+    "Dropout": {2: "8.0-11"},
+    "Gemm": {2: "7.0-11"},
+    "LayerNormalization": {2: "8.6"},
+    "NonMaxSuppression": {2: "8.0-8.4", 3: "8.0-8.4", 4: "8.0-8.4"},
+    "Pad": {2: "7.1-8.4"},
+    "QuantizeLinear": {2: "7.0-11"},
+    "Resize": {3: "7.0-8.4.1"},
+    "Slice": {3: "7.0-11", 4: "7.0-11"},
+    "Split": {1: "8.0-11"},
+    "Squeeze": {1: "8.0-11"},
+    "Trilu": {1: "8.5-11"},
+}
+_EMPTY_ONLY_WHEN_LAST = ("Clip", "Pad")
+_NO_STORED_DATA = {
+    "Conv": "7",
+    "RandomNormalLike": "8.5+",
+    "RandomUniformLike": "7.0+",
+    "ReduceL2": "7.0-8.0",
+    "ReduceSumSquare": "7.0-8.0",
+    "Tanh": "7.0",
+}
+_ELEMENTWISE = ("Add", "And", "Div", "Equal", "Greater", "Less", "Max", "Mean", "Min", "Mul", "Or", "Pow", "Sub", "Sum")
+
+
+def calls_function(node: Node, model: ir.Model) -> bool:
+    return bool(model.functions) and node.op_identifier() in model.functions
+
+
+@rule(
+    "unsupported-operator",
+    parser="6.0+",
+    advice="Express it with older operators, cut the graph before it, or declare your plugin for it with --plugin.",
+)
+def unsupported_operator(node: Node, view: View) -> Problems:
+    """The parser has no importer for the operator. It looks at the operator's name alone, not at its domain.
+
+    From 7.1 it then searches for a plugin of that name, so the log speaks of a missing plugin.
+    """
+    op = node.op_type
+    lacking = ALL & ~IMPORTERS.get(op, 0)
+    if not lacking or calls_function(node, view.model) or (op not in IMPORTERS and may_be_plugin(node, view)):
+        return
+    if op in view.plugins:
+        lacking &= span("6.0-7.0")
+    if op in IMPORTERS:
+        text = f"is an operator that the parser lacks; it comes with {names_in(IMPORTERS[op])[0]}"
+    elif schema_of(op, view.opset(node), node.domain):
+        text = "is an operator that no TensorRT parser has"
+    else:
+        text = "is neither a standard operator nor a known plugin"
+    standard = node.domain in ("", "com.microsoft") and (node.domain != "" or schema_of(op, view.opset(node)))
+    counts_a_shape = op == "NonZero" and not any(map(view.is_fed, inputs(node)))
+    yield Problem(text, lacking, repairable=bool(standard) and (op not in _WITHOUT_EQUIVALENT or counts_a_shape))
+
+
+@rule("local-function", parser="6.0-8.6", advice="Inline the model's functions.")
+def local_function(node: Node, view: View) -> Problems:
+    """The node calls a function that the model defines. Parsers before 10.0 do not read those."""
+    if calls_function(node, view.model):
+        yield Problem("calls a function defined in the model, which the parser does not read", _not_built_in(node))
+
+
+@rule("shadowed-function", wrong="6.0+", advice="Inline the model's functions.")
+def shadowed_function(node: Node, view: View) -> Problems:
+    """A function of the model has the name of a built-in operator, and the parser imports the built-in one."""
+    if calls_function(node, view.model):
+        text = "calls a function defined in the model, but the parser uses its own operator of that name"
+        yield Problem(text, ALL & ~_not_built_in(node))
+
+
+def _not_built_in(node: Node) -> int:
+    return ALL & ~IMPORTERS.get(node.op_type, 0)
+
+
+@rule("foreign-domain", unknown="6.0+", advice="Check that the two mean the same, or rename it.", repairable=False)
+def foreign_domain(node: Node, view: View) -> Problems:
+    """An operator of another domain has a standard operator's name, and is imported as that operator."""
+    if node.domain and node.op_type in IMPORTERS and not calls_function(node, view.model):
+        text = f"belongs to {quoted(node.domain)}, but the parser imports it as the standard operator"
+        yield Problem(text, IMPORTERS[node.op_type])
+
+
+@rule("empty-optional-input", on=_EMPTY_INPUT_FAILS, parser="7.0+", advice="Drop the input, or give it its default.")
+def empty_optional_input(node: Node, view: View) -> Problems:
+    """An optional input is written as an empty name, and the importer reads it as if it were there."""
+    for index, versions in _EMPTY_INPUT_FAILS[node.op_type].items():
+        if index >= len(node.inputs) or node.inputs[index] is not None:
+            continue
+        if node.op_type not in _EMPTY_ONLY_WHEN_LAST or index == len(node.inputs) - 1:
+            yield Problem(f"leaves input {index} empty, which the parser tries to read", span(versions))
+
+
+@rule(
+    "extra-outputs",
+    on=["BatchNormalization", "LayerNormalization", "MaxPool"],
+    parser="7.0+",
+    advice="Remove the other outputs if nothing reads them, or compute them separately.",
+)
+def extra_outputs(node: Node, view: View) -> Problems:
+    """Only the first output exists in TensorRT: no indices of MaxPool, no statistics of a normalization."""
+    if extra := [value for value in node.outputs[1:] if value.name or value.uses()]:
+        yield Problem(f"has the further output {quoted(extra[0].name)}, which TensorRT cannot produce", tensor=extra[0])
+
+
+@rule("omitted-outputs", subject="model", parser="7.0-11", advice="Give the omitted outputs names.")
+def omitted_outputs(view: View) -> Problems:
+    """Two outputs in one graph are omitted with an empty name, which the parser takes for a duplicate name."""
+    for graph in graphs(view.model.graph):
+        omitting = [node for node in graph if len(node.outputs) > 1 for name in _written_outputs(node) if not name]
+        if len(omitting) > 1:
+            yield Problem("omits an output, and so does an earlier one; the parser allows one", node=omitting[1])
+
+
+def _written_outputs(node: Node) -> list[str | None]:
+    names = [value.name for value in node.outputs]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+@rule("stored-data", on=_NO_STORED_DATA, parser="7.0+", advice="Fold the node, or put an Identity before it.")
+def stored_data(node: Node, view: View) -> Problems:
+    """The importer needs a tensor as its data, and is given a stored constant."""
+    data = optional_input(node, 0)
+    if versions := view.weights_in(data) & span(_NO_STORED_DATA[node.op_type]):
+        yield Problem("is applied to a stored constant, where the parser needs a tensor", versions, data)
+
+
+@rule("old-broadcasting", on=[*_ELEMENTWISE, "MatMul", "PRelu"], parser="7.0+", advice="Raise the opset to 7 or later.")
+def old_broadcasting(node: Node, view: View) -> Problems:
+    """Below opset 7 the parser does not broadcast. From 10.0 it refuses all elementwise operators there."""
+    if view.opset(node) >= 7:
+        return
+    if len({view.rank(value) for value in inputs(node)} - {None}) > 1:
+        yield Problem(f"broadcasts at opset {view.opset(node)}, which the parser does only from opset 7")
+    elif node.op_type in _ELEMENTWISE:
+        yield Problem(f"is at opset {view.opset(node)}; the parser takes it only from opset 7", span("10+"))
+
+
+@rule(
+    "rank-limit",
+    on=["ConstantOfShape", "Einsum", "Expand", "Gather", "GatherND", "Loop", "OneHot", "Reshape", "Scan", "Unsqueeze"],
+    parser="6.0+",
+    advice="Merge neighbouring dims.",
+    repairable=False,
+)
+def rank_limit(node: Node, view: View) -> Problems:
+    """A tensor has more than 8 dims."""
+    for value in node.outputs:
+        if (rank := view.rank(value) or 0) > 8:
+            yield Problem(f"produces a tensor of rank {rank}; the limit is 8", tensor=value)
+
+
+@rule("malformed-node", subject="model", unknown="6.0+", advice="Run onnx's checker on the model.", repairable=False)
+def malformed_node(view: View) -> Problems:
+    """A node's attributes or inputs contradict its operator's definition, so a rule could not judge it."""
+    return iter(())  # The checker reports it on behalf of the rule that gave up.
+
+
+MALFORMED = RULES["malformed-node"]

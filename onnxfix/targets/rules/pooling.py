@@ -1,0 +1,109 @@
+"""Pooling."""
+
+from __future__ import annotations
+
+from onnx_ir import Node
+
+from onnxfix.graph import attr, input_at
+from onnxfix.report.findings import Severity
+from onnxfix.targets.rule import Problem, Problems, rule, setting
+from onnxfix.targets.versions import ALL, span
+from onnxfix.targets.view import View, shape_text
+
+_POOLS = ("AveragePool", "MaxPool", "LpPool")
+_FLOOR_MODE = "Use floor mode with explicit pads."
+_SPATIAL = slice(2, None)
+
+
+@rule("pool-dilation", on=_POOLS, parser="6.0+", wrong="8", advice="Combine strided Slices instead.")
+def pool_dilation(node: Node, view: View) -> Problems:
+    """Pooling has no dilations. 8.x ignores those of LpPool."""
+    if set(dilations := attr(node, "dilations", ())) - {1}:
+        ignoring = span("8") if node.op_type == "LpPool" else 0
+        yield Problem(f"has {setting('dilations', dilations)}", ALL & ~ignoring, severity=Severity.PARSER)
+        yield Problem("has dilations, which are ignored", ignoring, severity=Severity.WRONG_RESULT)
+
+
+@rule("pool-ceil-mode", on=_POOLS, parser="7.0", wrong="7.0, 8", advice=_FLOOR_MODE)
+def pool_ceil_mode(node: Node, view: View) -> Problems:
+    """7.0 needs fixed dims for `ceil_mode`, and then sets it for the whole network. 8.x ignores it on LpPool."""
+    if not attr(node, "ceil_mode"):
+        return
+    if node.op_type == "LpPool":
+        yield Problem("has ceil_mode, which is ignored", span("8"), severity=Severity.WRONG_RESULT)
+    elif view.dynamic_in(input_at(node, 0), _SPATIAL):
+        yield Problem(
+            "has ceil_mode with spatial dims that the parser does not know", span("7.0"), severity=Severity.PARSER
+        )
+    else:
+        yield Problem(
+            "has ceil_mode, which the parser sets for every pool", span("7.0"), severity=Severity.WRONG_RESULT
+        )
+
+
+@rule("pool-window-in-padding", on=_POOLS, wrong="7.1+", advice=_FLOOR_MODE)
+def pool_window_in_padding(node: Node, view: View) -> Problems:
+    """With `ceil_mode`, TensorRT keeps a last window that starts in the padding. ONNX drops it."""
+    if not attr(node, "ceil_mode") or attr(node, "auto_pad", "").startswith("SAME"):
+        return
+    kernel = attr(node, "kernel_shape")
+    count = len(kernel)
+    pads, strides = attr(node, "pads", (0,) * 2 * count), attr(node, "strides", (1,) * count)
+    for axis, (size, stride) in enumerate(zip(kernel, strides, strict=True)):
+        start, end, length = pads[axis], pads[axis + count], view.dim(input_at(node, 0), 2 + axis)
+        if isinstance(length, int):
+            affected = -(-(length + start + end - size) // stride) * stride >= length + start
+        else:
+            affected = end + stride > size
+        if affected:
+            yield Problem("has ceil_mode, and can get an extra window that lies wholly in the padding")
+            return
+
+
+@rule("pool-asymmetric-padding", on=["AveragePool"], parser="6.0-8.4", advice="Pad first, and pool without pads.")
+def pool_asymmetric_padding(node: Node, view: View) -> Problems:
+    """AveragePool's end pad must equal its start pad, or exceed it by one."""
+    pads = attr(node, "pads", ())
+    count = len(pads) // 2
+    if any(pads[axis + count] - pads[axis] not in (0, 1) for axis in range(min(count, 2))):
+        yield Problem(f"has the uneven {setting('pads', pads)}")
+
+
+@rule("pool-rank", on=_POOLS, parser="6.0+", advice="Reshape to two or three spatial dims.")
+def pool_rank(node: Node, view: View) -> Problems:
+    """Pooling has at most three spatial dims, and LpPool at least two."""
+    count = len(attr(node, "kernel_shape"))
+    if count > 3:
+        yield Problem(f"has {count} spatial dims", repairable=False)
+    elif count == 1 and node.op_type == "LpPool":
+        yield Problem("has one spatial dim", span("8.0-11"))
+
+
+@rule(
+    "global-pool-dynamic",
+    on=["GlobalAveragePool", "GlobalMaxPool"],
+    parser="7.0",
+    advice="Use ReduceMean or ReduceMax.",
+)
+def global_pool_dynamic(node: Node, view: View) -> Problems:
+    """7.0 pools globally with one large window, so it needs two or three spatial dims of known size."""
+    data = input_at(node, 0)
+    if view.rank(data) not in (None, 4, 5):
+        yield Problem(f"pools a tensor of rank {view.rank(data)}; the parser takes 4 or 5")
+    elif view.dynamic_in(data, _SPATIAL):
+        yield Problem(f"pools {shape_text(view.shape(data))}, whose spatial dims the parser does not know")
+
+
+@rule("lp-order", on=["LpNormalization", "LpPool"], parser="8.0+", advice="Write it out with Abs and Pow.")
+def lp_order(node: Node, view: View) -> Problems:
+    """Only the 1-norm and the 2-norm are imported."""
+    if (order := attr(node, "p", 2)) not in (1, 2):
+        yield Problem(f"has {setting('p', order)}; the parser takes 1 and 2")
+
+
+@rule("global-lp-pool-sign", on=["GlobalLpPool"], wrong="7.1-11", advice="Put an Abs before it.")
+def global_lp_pool_sign(node: Node, view: View) -> Problems:
+    """GlobalLpPool is imported without the absolute value, which matters for an odd `p`."""
+    producer = input_at(node, 0).producer()
+    if attr(node, "p", 2) % 2 and (producer is None or producer.op_type not in ("Abs", "Relu", "Sigmoid")):
+        yield Problem(f"has {setting('p', attr(node, 'p'))}, and keeps the sign of negative inputs")

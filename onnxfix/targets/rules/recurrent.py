@@ -1,0 +1,69 @@
+"""LSTM, GRU and RNN."""
+
+from __future__ import annotations
+
+from onnx_ir import Node
+
+from onnxfix.graph import attr, input_at, optional_input, use_count
+from onnxfix.targets.rule import Problem, Problems, rule, setting
+from onnxfix.targets.view import View
+
+_CELLS = ("GRU", "LSTM", "RNN")
+_ACTIVATIONS = frozenset(
+    [
+        "Elu",
+        "HardSigmoid",
+        "LeakyRelu",
+        "Relu",
+        "ScaledTanh",
+        "Sigmoid",
+        "Softplus",
+        "Softsign",
+        "Tanh",
+        "ThresholdedRelu",
+    ]
+)
+_SPLIT = "Run each direction as a forward node of its own."
+
+
+@rule("rnn-activations", on=_CELLS, parser="7.0+", advice=_SPLIT)
+def rnn_activations(node: Node, view: View) -> Problems:
+    """Both directions must have the same activations, and TensorRT must have them (`Affine` it lacks)."""
+    activations = attr(node, "activations", ())
+    if unknown := set(activations) - _ACTIVATIONS:
+        yield Problem(f"has {setting('activations', sorted(unknown))}, which the parser lacks", repairable=False)
+    elif attr(node, "direction") == "bidirectional":
+        for name in ("activations", "activation_alpha", "activation_beta"):
+            given = attr(node, name, ())
+            if len(given) % 2 == 0 and given[: len(given) // 2] != given[len(given) // 2 :]:
+                yield Problem(f"has {setting(name, given)}, which differ between its directions")
+
+
+@rule("lstm-input-forget", on=["LSTM"], parser="7.0+", advice="Tie the gates in the weights instead.")
+def lstm_input_forget(node: Node, view: View) -> Problems:
+    """Coupled input and forget gates are not imported."""
+    if attr(node, "input_forget"):
+        yield Problem("has input_forget")
+
+
+@rule("rnn-layout", on=_CELLS, wrong="7.0+", advice="Use layout 0 between Transposes.")
+def rnn_layout(node: Node, view: View) -> Problems:
+    """`layout=1` is ignored, so batch and time are swapped."""
+    if attr(node, "layout"):
+        yield Problem("has layout=1, which is ignored")
+
+
+@rule("rnn-first-importer", on=_CELLS, wrong="7.0", advice=_SPLIT, repairable=False)
+def rnn_first_importer(node: Node, view: View) -> Problems:
+    """7.0 ignores sequence lengths, returns a reverse pass's sequence backwards, and mixes up the biases of a
+    bidirectional GRU.
+    """
+    direction, lengths = attr(node, "direction", "forward"), optional_input(node, 4)
+    if lengths is not None:
+        given = view.numbers(lengths)
+        if view.is_fed(lengths) if given is None else set(given) != {view.dim(input_at(node, 0), 0)}:
+            yield Problem("has sequence lengths, which are ignored", tensor=lengths)
+    if direction == "reverse" and use_count(node.outputs[0]):
+        yield Problem("runs in reverse, and its sequence comes out backwards")
+    if direction == "bidirectional" and node.op_type == "GRU" and optional_input(node, 3) is not None:
+        yield Problem("is bidirectional, and its biases go to the batch dim instead of the directions")

@@ -1,0 +1,133 @@
+"""Reductions, Softmax, TopK and CumSum."""
+
+from __future__ import annotations
+
+from onnx_ir import Node
+
+from onnxfix.graph import attr, input_at, optional_input
+from onnxfix.report.findings import Severity
+from onnxfix.targets.rule import Problem, Problems, rule, setting
+from onnxfix.targets.versions import ALL, span
+from onnxfix.targets.view import View
+
+# The releases that read the axes input. ReduceLogSumExp drops it even in 10.1.
+_READS_AXES = {
+    **dict.fromkeys(["ReduceSum", "ReduceLogSum"], "8.0+"),
+    **dict.fromkeys(["ReduceL1", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd"], "10+"),
+    "ReduceSumSquare": "10+",
+    "ReduceLogSumExp": "rtx",
+}
+_AXES_ATTRIBUTE = "Use an opset in which axes are an attribute."
+_ARG = ("ArgMax", "ArgMin")
+_MAX_K = 3840
+
+
+@rule("reduce-axes-ignored", on=_READS_AXES, wrong="6.0-11", advice=_AXES_ATTRIBUTE)
+def reduce_axes_ignored(node: Node, view: View) -> Problems:
+    """The parser does not read the `axes` input, and reduces over every dim.
+
+    ReduceSum has that input from opset 13 and is right from 8.0. The others have it from opset 18 and are right
+    from 10.0, except ReduceLogSumExp.
+    """
+    axes = optional_input(node, 1)
+    if axes is not None and view.dim(axes, 0) not in (0, view.rank(input_at(node, 0))):
+        text = "has its axes as an input, which is ignored, so it reduces over every dim"
+        yield Problem(text, ALL & ~span(_READS_AXES[node.op_type]), axes, repairable=not view.is_fed(axes))
+
+
+@rule("reduce-axes-not-constant", on=_READS_AXES, parser="8.0+", advice="Store the axes as an initializer.")
+def reduce_axes_not_constant(node: Node, view: View) -> Problems:
+    """Where the `axes` input is read, it must be a stored constant. TensorRT-RTX sees through Identity and Cast."""
+    source = optional_input(node, 1)
+    while source is not None and (producer := source.producer()) and producer.op_type in ("Identity", "Cast"):
+        source = producer.inputs[0]
+    versions = span(_READS_AXES[node.op_type]) & ~(view.weights_in(source) & span("rtx"))
+    return view.computed(node, 1, "axes", versions)
+
+
+@rule("reduce-empty-axes", on=_READS_AXES, wrong="6.0-8.6", advice="Replace it with Identity, or drop the empty axes.")
+def reduce_empty_axes(node: Node, view: View) -> Problems:
+    """`noop_with_empty_axes` is ignored, and an empty `axes` input is not read as "every dim"."""
+    axes = optional_input(node, 1)
+    if axes is not None and view.dim(axes, 0) != 0:
+        return
+    if attr(node, "noop_with_empty_axes"):
+        yield Problem("has noop_with_empty_axes, which is ignored")
+    elif axes is not None:
+        yield Problem("has empty axes, and reduces over no dim instead of all", span(_READS_AXES[node.op_type]))
+
+
+@rule(
+    "softmax-axis", on=["Softmax", "LogSoftmax"], wrong="6.0-7.2", advice="Transpose the axis to the end, and name it."
+)
+def softmax_axis(node: Node, view: View) -> Problems:
+    """At opset 13 the parser still uses the old meaning: axis 1 by default, and all dims from the axis on."""
+    if view.opset(node) < 13:
+        return
+    meant, read, shape = attr(node, "axis", -1), attr(node, "axis", 1), view.shape(input_at(node, 0))
+    if shape is None:
+        same = read == -1
+    else:
+        start, meant = read % len(shape) if read < 0 else read, meant % len(shape)
+        same = start <= meant and all(shape[axis] == 1 for axis in range(start, len(shape)) if axis != meant)
+    if not same:
+        yield Problem(f"normalizes along axis {meant}, but the parser spans every dim from axis {read} on")
+
+
+@rule("softmax-default-axis", on=["Softmax", "LogSoftmax"], parser="7", advice="Write the axis attribute.")
+def softmax_default_axis(node: Node, view: View) -> Problems:
+    """The parser's default axis is 1, which a vector does not have."""
+    if attr(node, "axis") is None and view.rank(input_at(node, 0)) == 1:
+        yield Problem("has a vector as input and no axis attribute")
+
+
+@rule(
+    "vector-reduction",
+    on=[*_ARG, "Hardmax", "LogSoftmax", "Softmax"],
+    parser="rtx",
+    unknown="7.1-11",
+    advice="Unsqueeze before it, and Squeeze after.",
+)
+def vector_reduction(node: Node, view: View) -> Problems:
+    """The Softmax and TopK layers of TensorRT-RTX need two dims. Older libraries may too."""
+    if view.rank(input_at(node, 0)) == 1 and (node.op_type in _ARG or view.opset(node) >= 13):
+        yield Problem("works on a tensor of rank 1", ALL if node.op_type in _ARG else span("8.0+"))
+
+
+@rule("arg-last-index", on=_ARG, parser="8.0-8.2", wrong="7", advice="Reverse the axis before it, and the index after.")
+def arg_last_index(node: Node, view: View) -> Problems:
+    """`select_last_index` is ignored before 8.0, and needs a static shape before 8.4."""
+    if attr(node, "select_last_index"):
+        yield Problem("has select_last_index, which is ignored", span("7"))
+        yield Problem("has select_last_index with dynamic dims", view.dynamic_in(input_at(node, 0)) & span("8"))
+
+
+@rule("topk-k-not-constant", on=["TopK"], parser="6.0-8.5", advice="Store K; if it is capped, take the cap and Slice.")
+def topk_k_not_constant(node: Node, view: View) -> Problems:
+    """K must be a stored constant."""
+    return view.computed(node, 1, "K")
+
+
+@rule("topk-smallest", on=["TopK"], wrong="7.0-8.4", advice="Negate before and after it.")
+def topk_smallest(node: Node, view: View) -> Problems:
+    """`largest=0` is ignored, so the largest values come out."""
+    if attr(node, "largest", 1) == 0:
+        yield Problem(f"has {setting('largest', 0)}, which is ignored")
+
+
+@rule(
+    "topk-limit", on=["TopK"], parser="rtx", builder="6.0+", advice="Lower K; that changes results.", repairable=False
+)
+def topk_limit(node: Node, view: View) -> Problems:
+    """K may be at most 3,840."""
+    (count,) = view.numbers(optional_input(node, 1)) or [attr(node, "k", 0)]
+    if count > _MAX_K:
+        text, early = f"has K={count:,}; the limit is {_MAX_K:,}", span("rtx") if attr(node, "k") else 0
+        yield Problem(text, early, severity=Severity.PARSER)
+        yield Problem(text, ALL & ~early, severity=Severity.BUILDER)
+
+
+@rule("cumsum-axis-not-constant", on=["CumSum"], parser="8.0-10.7", advice="Store the axis as an initializer.")
+def cumsum_axis_not_constant(node: Node, view: View) -> Problems:
+    """The axis must be a stored constant."""
+    return view.computed(node, 1, "axis")

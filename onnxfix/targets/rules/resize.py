@@ -1,0 +1,227 @@
+"""Resize and Upsample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from onnx_ir import Node, Value
+
+from onnxfix.graph import attr, input_at, optional_input
+from onnxfix.report.findings import Severity
+from onnxfix.symbolic import Dim, at_least
+from onnxfix.targets.rule import Problem, Problems, rule, setting
+from onnxfix.targets.versions import ALL, span
+from onnxfix.targets.view import View
+
+_HALF_PIXEL = ("half_pixel", "pytorch_half_pixel")
+_TAKEN_BY_7_2 = {
+    ("nearest", "scales"): ("asymmetric",),
+    ("nearest", "sizes"): ("asymmetric", "align_corners"),
+    ("linear", "scales"): ("asymmetric", *_HALF_PIXEL),
+    ("linear", "sizes"): ("align_corners", *_HALF_PIXEL),
+}
+_EXACT_FORM = "Use a mode that picks the same pixels, or an exact form through Gather, MatMul or ConvTranspose."
+
+
+@dataclass(frozen=True)
+class _Resize:
+    """A Resize or Upsample of any opset, in the terms of opset 11."""
+
+    data: Value
+    mode: str
+    transformation: str
+    rounding: str
+    by: str  # "scales" or "sizes"
+    amounts: Value | None
+    scales: list[float] | None
+    modern: bool  # has the attributes of opset 11
+
+    @classmethod
+    def read(cls, node: Node, view: View) -> _Resize:
+        modern = node.op_type == "Resize" and view.opset(node) >= 11
+        sizes = optional_input(node, 3)
+        amounts = sizes or optional_input(node, 2 if modern else 1)
+        return cls(
+            data=input_at(node, 0),
+            mode=attr(node, "mode", "nearest"),
+            transformation=attr(node, "coordinate_transformation_mode", "half_pixel") if modern else "asymmetric",
+            rounding=attr(node, "nearest_mode", "round_prefer_floor") if modern else "floor",
+            by="sizes" if sizes else "scales",
+            amounts=amounts,
+            scales=None if sizes else view.numbers(amounts) or attr(node, "scales"),
+            modern=modern,
+        )
+
+
+def _dims_before_and_after(node: Node, view: View) -> list[tuple[Dim, Dim]]:
+    return list(zip(view.shape(input_at(node, 0)) or (), view.shape(node.outputs[0]) or (), strict=False))
+
+
+@rule("upsample-scales-not-constant", on=["Upsample"], parser="6.0-8.2", advice="Store the scales as an initializer.")
+def upsample_scales_not_constant(node: Node, view: View) -> Problems:
+    """Upsample needs its scales as a stored constant. Exporters compute them from the input's shape."""
+    return view.computed(node, 1, "scales")
+
+
+@rule("resize-scales-not-constant", on=["Resize"], parser="6.0-8.2", advice="Store the scales, or give sizes instead.")
+def resize_scales_not_constant(node: Node, view: View) -> Problems:
+    """Resize needs its scales as a stored constant; even an Identity in between is too much."""
+    if len(node.inputs) < 4:
+        yield from view.computed(node, 2 if view.opset(node) >= 11 else 1, "scales")
+
+
+@rule("upsample-mode", on=["Upsample"], parser="7.0-8.2", advice="Use Resize with mode linear.")
+def upsample_mode(node: Node, view: View) -> Problems:
+    """7.0 interpolates linearly only up to rank 3, so not in images. The spelling `bilinear` is read from 8.4."""
+    mode = attr(node, "mode", "nearest")
+    if mode not in ("nearest", "linear"):
+        yield Problem(f"has {setting('mode', mode)}, which the parser does not know")
+    elif mode == "linear" and (rank := view.rank(input_at(node, 0)) or 0) > 3:
+        yield Problem(f"interpolates a tensor of rank {rank} linearly; the limit is 3", span("7.0"))
+
+
+@rule("upsample-linear-shifted", on=["Upsample"], wrong="7.2", unknown="7.1", advice="Use Resize with scales.")
+def upsample_linear_shifted(node: Node, view: View) -> Problems:
+    """Linear Upsample samples at half-pixel positions, where ONNX means asymmetric ones."""
+    if attr(node, "mode") == "linear":
+        yield Problem("is linear, and samples half a pixel off")
+
+
+@rule("resize-cubic", on=["Resize"], parser="7.0-8.4", advice="Multiply by interpolation matrices, or use linear.")
+def resize_cubic(node: Node, view: View) -> Problems:
+    """Cubic interpolation comes with 8.5."""
+    if attr(node, "mode") == "cubic":
+        yield Problem("interpolates cubically")
+
+
+@rule("resize-transformation", on=["Resize"], parser="7.0+", advice=_EXACT_FORM)
+def resize_transformation(node: Node, view: View) -> Problems:
+    """The parser does not take this `coordinate_transformation_mode`.
+
+    7.0 takes only `asymmetric`. In 7.2 it depends on the mode, and on whether scales or sizes are given.
+    `tf_half_pixel_for_nn` is taken from 8.0 with `round_prefer_floor`; `tf_crop_and_resize` and
+    `half_pixel_symmetric` never are.
+    """
+    resize = _Resize.read(node, view)
+    transformation = resize.transformation
+    text = f"has {setting('coordinate_transformation_mode', transformation)}"
+    if transformation == "tf_half_pixel_for_nn":
+        versions = span("7") if resize.rounding == "round_prefer_floor" else ALL
+        yield Problem(f"{text} with {setting('nearest_mode', resize.rounding)}", versions)
+    elif transformation not in ("asymmetric", "align_corners", *_HALF_PIXEL):
+        yield Problem(text)
+    elif resize.modern:
+        versions = 0 if transformation == "asymmetric" else span("7.0")
+        if transformation not in _TAKEN_BY_7_2.get((resize.mode, resize.by), (transformation,)):
+            versions |= span("7.2")
+        yield Problem(f"{text} for a {resize.mode} resize by {resize.by}", versions)
+
+
+@rule("resize-nearest-mode", on=["Resize"], parser="7", advice=_EXACT_FORM)
+def resize_nearest_mode(node: Node, view: View) -> Problems:
+    """A nearest Resize must say `nearest_mode=floor`, which is not ONNX's default."""
+    resize = _Resize.read(node, view)
+    if resize.mode == "nearest" and resize.rounding != "floor":
+        yield Problem(f"rounds with {setting('nearest_mode', resize.rounding)}; the parser takes only 'floor'")
+
+
+@rule("resize-to-one-pixel", on=["Resize"], parser="7.1-7.2", wrong="7.1-7.2", advice="Take that pixel with a Slice.")
+def resize_to_one_pixel(node: Node, view: View) -> Problems:
+    """`pytorch_half_pixel` runs as `half_pixel`, which differs for an output of length 1.
+
+    The parser refuses that where it can see it: with scales and a static shape.
+    """
+    resize = _Resize.read(node, view)
+    if resize.transformation != "pytorch_half_pixel":
+        return
+    dims = _dims_before_and_after(node, view)[2:]
+    text = "resizes a dim to length 1 with pytorch_half_pixel"
+    seen = span("7") & ~view.dynamic_in(resize.data) if resize.by == "scales" else 0
+    if any(after == 1 for _, after in dims):
+        yield Problem(text, seen, severity=Severity.PARSER)
+    if any(after == 1 and before != 1 for before, after in dims):
+        yield Problem(f"{text}, and gets another pixel", ALL & ~seen, severity=Severity.WRONG_RESULT)
+
+
+@rule("resize-sizes-misread", on=["Resize"], wrong="7.1", advice="Give scales instead, or use an exact form.")
+def resize_sizes_misread(node: Node, view: View) -> Problems:
+    """An asymmetric Resize by sizes runs as `align_corners`."""
+    resize = _Resize.read(node, view)
+    if resize.by == "sizes" and resize.transformation == "asymmetric":
+        yield Problem("is asymmetric and given sizes, so it runs as align_corners")
+
+
+@rule("resize-mode-doubtful", on=["Resize"], unknown="7.1", advice=_EXACT_FORM, repairable=False)
+def resize_mode_doubtful(node: Node, view: View) -> Problems:
+    """7.1 accepts modes that 7.2 refuses because its layer cannot compute them.
+
+    If the layer did not change, `align_corners` with scales and nearest `half_pixel` both run as `asymmetric`.
+    """
+    resize = _Resize.read(node, view)
+    corners = resize.transformation == "align_corners" and resize.by == "scales"
+    if corners or (resize.mode == "nearest" and resize.transformation in _HALF_PIXEL):
+        yield Problem(
+            f"is {resize.mode} with {resize.transformation} by {resize.by}, which probably runs as asymmetric"
+        )
+
+
+@rule("resize-10-nearest", on=["Resize"], wrong="8.0", advice="Use the Resize of opset 11.")
+def resize_10_nearest(node: Node, view: View) -> Problems:
+    """The nearest Resize of opset 10 runs as `align_corners`, which picks the same pixels only at a scale of 2."""
+    resize = _Resize.read(node, view)
+    if not resize.modern and resize.mode == "nearest" and not set(resize.scales or ()) <= {1, 2}:
+        yield Problem(f"has {setting('scales', resize.scales)} at opset 10, and picks other pixels than ONNX does")
+
+
+@rule("resize-leading-dims", on=["Resize", "Upsample"], parser="7.1+", advice="Transpose the resized dims to the end.")
+def resize_leading_dims(node: Node, view: View) -> Problems:
+    """Linear interpolation works on the last three dims only, and cubic on the last two."""
+    resize = _Resize.read(node, view)
+    reach = {"linear": 3, "bilinear": 3, "cubic": 2}.get(resize.mode)
+    if reach is None:
+        return
+    if resize.scales and attr(node, "axes") is None:
+        resized = any(scale != 1 for scale in resize.scales[:-reach])
+    else:
+        dims = _dims_before_and_after(node, view)[:-reach]
+        resized = any(isinstance(before, int) and isinstance(after, int) and before != after for before, after in dims)
+    if resized:
+        yield Problem(f"is {resize.mode} on a dim before the last {reach}")
+
+
+@rule("resize-axes", on=["Resize"], parser="7.1+", builder="7", wrong="7.0-8.6", advice="Give a value for every dim.")
+def resize_axes(node: Node, view: View) -> Problems:
+    """The `axes` attribute is ignored before 10.0, and later needs stored scales."""
+    resize, axes = _Resize.read(node, view), attr(node, "axes")
+    rank = view.rank(resize.data)
+    if not axes or rank is None or [axis % rank for axis in axes] == list(range(rank)):
+        return
+    text = f"has {setting('axes', axes)}, which the parser ignores"
+    if len(axes) == rank:
+        yield Problem(text, span("7.0-8.6"), severity=Severity.WRONG_RESULT)
+    elif resize.by == "scales":
+        yield Problem(text, span("7.0"), severity=Severity.WRONG_RESULT)
+        yield Problem(text, span("7.1-8.6"), severity=Severity.PARSER)
+    else:
+        yield Problem(text, span("7"), severity=Severity.BUILDER)
+        yield Problem(text, span("8"), severity=Severity.PARSER)
+    if resize.by == "scales":
+        computed = view.tensor_in(resize.amounts) & span("10+")
+        yield Problem("has both axes and computed scales", computed, resize.amounts, severity=Severity.PARSER)
+
+
+@rule("resize-antialias", on=["Resize"], parser="10+", wrong="7.0-8.6", advice="Multiply by filter matrices.")
+def resize_antialias(node: Node, view: View) -> Problems:
+    """`antialias` is ignored before 10.0, which matters when a dim shrinks, and refused from then on."""
+    if attr(node, "antialias"):
+        dims = _dims_before_and_after(node, view)
+        harmless = attr(node, "mode", "nearest") == "nearest" or (dims and all(at_least(b, a) for a, b in dims))
+        yield Problem("asks for antialiasing, which TensorRT lacks", span("10+") if harmless else ALL)
+
+
+@rule("resize-aspect-ratio", on=["Resize"], parser="10+", wrong="7.0-8.6", advice="Give the resulting sizes.")
+def resize_aspect_ratio(node: Node, view: View) -> Problems:
+    """`keep_aspect_ratio_policy` is ignored before 10.0, and refused from then on."""
+    if (policy := attr(node, "keep_aspect_ratio_policy", "stretch")) != "stretch":
+        versions = ALL if optional_input(node, 3) else span("10+")
+        yield Problem(f"has {setting('keep_aspect_ratio_policy', policy)}, which TensorRT lacks", versions)

@@ -1,0 +1,209 @@
+"""Shape tensors: whatever a size is computed from. TensorRT evaluates these on the CPU, with few kinds of layer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from onnx_ir import DataType, Node, Value
+
+from onnxfix.graph import inputs, is_op, optional_input, subgraphs, walk
+from onnxfix.report.findings import Severity
+from onnxfix.symbolic import product
+from onnxfix.targets.operators import IMPORTERS
+from onnxfix.targets.rule import Problem, Problems, rule
+from onnxfix.targets.versions import ALL, Versions, span
+from onnxfix.targets.view import View, shape_text
+from onnxfix.text import quoted
+
+# The inputs that become shape tensors, and the releases that take them computed.
+_SIZE_INPUTS: dict[str, dict[int, str]] = {
+    "ConstantOfShape": {0: "7.0+"},
+    "Expand": {1: "7.0+"},
+    "OneHot": {1: "8.5+"},
+    "Pad": {1: "8.2+"},
+    "Range": {0: "7.0+", 1: "7.0+", 2: "7.0+"},
+    "Reshape": {1: "7.0+"},
+    "Resize": {1: "8.4+", 2: "8.4+", 3: "7.0+"},
+    "ReverseSequence": {1: "8.0-8.5"},
+    "Slice": {1: "7.0+", 2: "7.0+", 4: "7.0+"},
+    "Split": {1: "8.2+"},
+    "Tile": {1: "7.0+"},
+    "Upsample": {1: "8.4+"},
+}
+_MOVERS = "Cast Concat Constant ConstantOfShape Dropout Expand Flatten Gather Identity Reshape Slice Split Squeeze"
+_MOVERS += " Tile Transpose Unsqueeze"
+_PRODUCERS = {
+    op: span(versions)
+    for ops, versions in (
+        (f"{_MOVERS} Shape Size Add Div Max Min Mul Sub Sum ReduceMax ReduceMin ReduceProd ReduceSum", "7.0+"),
+        ("And Equal Greater GreaterOrEqual Less LessOrEqual Or Pad Where Xor", "7.1+"),
+        ("GatherElements Neg Range", "8.0+"),
+        ("Clip GatherND If Scatter ScatterElements ScatterND", "8.2+"),
+        ("Abs CastLike Ceil Exp Floor Log Mod Not Pow Reciprocal ReduceMean Round Sign Sqrt", "8.4+"),
+    )
+    for op in ops.split()
+}
+_NEVER_A_PRODUCER = ("OneHot", "TopK", "ArgMax", "ArgMin")
+_MAX_ELEMENTS = 64
+_FOLD = "Fold the computation, or redo it with integer operators on vectors."
+
+_Fault = Callable[[Node, Value], Versions]
+
+
+def _size_inputs(node: Node, view: View) -> Iterator[tuple[Value, Versions]]:
+    for index, versions in _SIZE_INPUTS.get(node.op_type, {}).items() if node.domain == "" else ():
+        is_roi = node.op_type == "Resize" and index == 1 and view.opset(node) >= 11
+        if (value := optional_input(node, index)) is not None and not is_roi:
+            yield value, span(versions) & IMPORTERS[node.op_type] & view.tensor_in(value)
+
+
+def _trace(view: View, fault: _Fault) -> Iterator[tuple[Node | None, Value, Versions]]:
+    """Walk back from every size to the first value, on each path, that is at fault, or to an input of the model."""
+    reached: dict[Value, Versions] = {}
+    for node in (node for node in walk(view.model.graph) if node.op_type in _SIZE_INPUTS):
+        for value, versions in _size_inputs(node, view):
+            reached[value] = reached.get(value, 0) | versions
+    pending = [(value, versions) for value, versions in reached.items() if versions]
+    while pending:
+        value, versions = pending.pop()
+        producer = value.producer()
+        if producer is None:
+            if value.const_value is None and value.graph is view.model.graph:
+                yield None, value, versions
+            continue
+        if faulty := versions & fault(producer, value):
+            yield producer, value, faulty
+        if is_op(producer, "Shape", "Size"):
+            continue
+        onward = versions & ~faulty & _PRODUCERS.get(producer.op_type, 0)
+        results = [body.outputs[value.index() or 0] for body in subgraphs(producer)] if is_op(producer, "If") else []
+        for source in [*inputs(producer), *results]:
+            if new := onward & ~reached.get(source, 0):
+                reached[source] = reached.get(source, 0) | new
+                pending.append((source, new))
+
+
+def _faults(view: View, fault: _Fault) -> Iterator[tuple[Node, Value, Versions]]:
+    merged: dict[tuple[Node, Value], Versions] = {}
+    for node, value, versions in _trace(view, fault):
+        if node is not None:
+            merged[node, value] = merged.get((node, value), 0) | versions
+    return ((node, value, versions) for (node, value), versions in merged.items())
+
+
+def _problem(view: View, node: Node, value: Value, versions: Versions, text: str) -> Problem:
+    return Problem(text, versions, value, node, repairable=not view.is_fed(value))
+
+
+@rule("shape-tensor-bool", subject="model", builder="7.0", advice=_FOLD)
+def shape_tensor_bool(view: View) -> Problems:
+    """A size is chosen by a comparison, as in the Equal and Where that PyTorch exports before Expand."""
+
+    def fault(node: Node, value: Value) -> Versions:
+        return ALL if any(view.dtype(operand) is DataType.BOOL for operand in (value, *node.inputs)) else 0
+
+    for node, value, versions in _faults(view, fault):
+        yield _problem(
+            view, node, value, versions, "computes a size with booleans; the builder does that only in int32"
+        )
+
+
+@rule("shape-tensor-float", subject="model", builder="7.0-8.2", advice=_FOLD)
+def shape_tensor_float(view: View) -> Problems:
+    """A size is computed in floats. Before 8.4 every shape tensor is forced to int32, which truncates or fails.
+
+    Casting a size to float and back, with nothing computed in between, is harmless.
+    """
+
+    def fault(node: Node, value: Value) -> Versions:
+        dtype = view.dtype(value)
+        return ALL if dtype is not None and dtype.is_floating_point() and node.op_type not in _MOVERS.split() else 0
+
+    for node, value, versions in _faults(view, fault):
+        yield _problem(view, node, value, versions, "computes a size in floats; the builder does that only in int32")
+
+
+@rule("shape-tensor-not-1d", subject="model", builder="7.0-8.6", advice=_FOLD)
+def shape_tensor_not_1d(view: View) -> Problems:
+    """A size passes through a matrix, as the pads that PyTorch exports do.
+
+    Before 8.5 a shape tensor is a scalar or a vector. In 8.5 and 8.6 it may have any rank, but at most 64 elements.
+    """
+
+    def fault(node: Node, value: Value) -> Versions:
+        shape = view.shape(value) or ()
+        count = product(shape)
+        if isinstance(count, int) and count > _MAX_ELEMENTS and not view.is_fed(value):
+            return ALL
+        return span("7.0-8.4") if len(shape) > 1 or view.varies(count) else 0
+
+    for node, value, versions in _faults(view, fault):
+        text = f"computes a size by way of {quoted(value.name)}, of shape {shape_text(view.shape(value))}"
+        yield _problem(view, node, value, versions, text)
+
+
+@rule("shape-tensor-producer", subject="model", builder="7.0-8.6", unknown="8.5-11", advice=_FOLD)
+def shape_tensor_producer(view: View) -> Problems:
+    """A size comes from an operator that cannot make a shape tensor.
+
+    7.0 has the data movers, integer arithmetic and reductions. 7.1 adds Where and comparisons, 8.0 Range, 8.2 If,
+    and 8.4 unary operators such as Floor. From 8.5 a size may depend on data, but not by way of every operator.
+    """
+
+    def fault(node: Node, value: Value) -> Versions:
+        return IMPORTERS.get(node.op_type, 0) & ~_PRODUCERS.get(node.op_type, 0)
+
+    for node, value, versions in _faults(view, fault):
+        dtype = view.dtype(value)
+        if dtype is not None and dtype.is_floating_point():  # The rules for the type say it better.
+            versions &= span("8.4+")
+        elif node.op_type == "Where":
+            versions &= span("7.1+")
+        refusing = span("7.0-8.6" if node.op_type in _NEVER_A_PRODUCER else "7.0-8.4")
+        text = "computes a value that a size depends on, which this operator cannot do"
+        repairable = not view.is_fed(value)
+        yield Problem(text, versions & refusing, value, node, Severity.BUILDER, repairable)
+        if node.op_type not in ("NonZero", "NonMaxSuppression"):
+            text = "computes a value that a size depends on"
+            yield Problem(text, versions & ~refusing & span("8.5-11"), value, node, Severity.UNKNOWN)
+
+
+def _inputs_used_as_sizes(view: View) -> dict[Value, Versions]:
+    found: dict[Value, Versions] = {}
+    for _, value, versions in _trace(view, lambda node, value: 0):
+        found[value] = found.get(value, 0) | versions
+    return found
+
+
+def _is_short_integers(value: Value, view: View) -> bool:
+    dtype, count = view.dtype(value), product(view.shape(value) or ())
+    return dtype is not None and dtype.is_integer() and isinstance(count, int) and count <= _MAX_ELEMENTS
+
+
+@rule(
+    "size-from-data",
+    subject="model",
+    parser="rtx",
+    builder="7.0-11",
+    advice="Make the size a constant, or compute it from shapes.",
+    repairable=False,
+)
+def size_from_data(view: View) -> Problems:
+    """A size depends on the values of an input that cannot be a shape tensor: floats, or a long or dynamic tensor."""
+    for value, versions in _inputs_used_as_sizes(view).items():
+        if not _is_short_integers(value, view):
+            yield Problem(f"computes a size from the values of its input {quoted(value.name)}", versions, value)
+
+
+@rule(
+    "size-from-input",
+    subject="model",
+    note="7.0+",
+    advice="Give its minimum, optimum and maximum values in the profile (set_shape_input).",
+    repairable=False,
+)
+def size_from_input(view: View) -> Problems:
+    """An integer input is used as a size, so the optimization profile needs its values and not only its shape."""
+    for value, versions in _inputs_used_as_sizes(view).items():
+        if _is_short_integers(value, view):
+            yield Problem(f"uses the values of its input {quoted(value.name)} as a size", versions, value)

@@ -1,0 +1,87 @@
+"""How the file stores the model."""
+
+from __future__ import annotations
+
+from onnx_ir import DataType
+
+from onnxfix.graph import constant_tensor, inputs, named_values, subgraphs, use_count, walk
+from onnxfix.io import SourceNotes
+from onnxfix.report.findings import Severity
+from onnxfix.targets.rule import Problem, Problems, rule
+from onnxfix.targets.versions import span
+from onnxfix.targets.view import View, type_name
+from onnxfix.text import listed, quoted
+
+_REWRITE = "Write the model anew; `repair` does."
+
+
+@rule("external-data", subject="file", parser="6.0-7.0", advice="Save the model as one file.")
+def external_data(notes: SourceNotes, view: View) -> Problems:
+    """The weights lie in separate files, which parsers read only from 7.1."""
+    if notes.external_data:
+        yield Problem(f"keeps weights in {listed(map(quoted, notes.external_data), 2)}, which the parser does not read")
+
+
+@rule("zipped-model", subject="file", parser="6.0+", advice="Unpack it.")
+def zipped_model(notes: SourceNotes, view: View) -> Problems:
+    """The file is the zip archive that tf2onnx writes for `large_model`."""
+    if notes.zipped:
+        yield Problem("is a zip archive, which the parser does not open")
+
+
+@rule("sparse-weights", subject="file", parser="6.0+", advice="Store the weights dense.")
+def sparse_weights(notes: SourceNotes, view: View) -> Problems:
+    """Sparse initializers and sparse Constants are never read."""
+    if notes.sparse:
+        yield Problem(f"stores {listed(map(quoted, notes.sparse))} sparse, which the parser does not read")
+
+
+@rule("duplicate-tensor", subject="file", parser="6.0+", advice="Give each tensor its own name.")
+def duplicate_tensor(notes: SourceNotes, view: View) -> Problems:
+    """Two nodes write a tensor of the same name."""
+    if notes.duplicate_tensors:
+        stored = {value.name for value in named_values(view.model.graph) if value.producer() is None}
+        if names := [name for name in notes.duplicate_tensors if name not in stored]:
+            yield Problem(f"defines {listed(map(quoted, names))} more than once")
+
+
+@rule("unsorted-capture", subject="file", parser="7.0-11", advice=_REWRITE)
+def unsorted_capture(notes: SourceNotes, view: View) -> Problems:
+    """A subgraph reads a tensor that a later node makes. The parser sorts nodes, but not by what subgraphs read."""
+    if not notes.unsorted:
+        return
+    position = {node: index for index, node in enumerate(notes.node_order)}
+    for node, index in position.items():
+        captured = (value for body in subgraphs(node) for inner in walk(body) for value in inputs(inner))
+        for value in captured:
+            producer = value.producer()
+            if producer is not None and position.get(producer, -1) > index and value not in node.inputs:
+                yield Problem(f"reads {quoted(value.name)} in a subgraph, before it is made", tensor=value, node=node)
+                break
+
+
+@rule("spelled-domain", subject="file", parser="7.0", advice=_REWRITE)
+def spelled_domain(notes: SourceNotes, view: View) -> Problems:
+    """The standard domain is imported as `ai.onnx` beside other domains, and 7.0 then finds no opset."""
+    if notes.spelled_domain and len(view.model.opset_imports) > 1:
+        yield Problem("spells the standard domain 'ai.onnx', where the parser expects an empty name")
+
+
+@rule("typed-storage", subject="file", parser="7.0", wrong="7.1-8.2", advice=_REWRITE)
+def typed_storage(notes: SourceNotes, view: View) -> Problems:
+    """Weights lie in a typed field rather than in `raw_data`.
+
+    7.0 fails on that for every type but float, int32, int64 and bool; 7.1 to 8.2 misread float16.
+    """
+    typed = set(notes.typed_storage)
+    readable = (DataType.FLOAT, DataType.INT32, DataType.INT64, DataType.BOOL)
+    for value in named_values(view.model.graph) if typed else ():
+        tensor = constant_tensor(value) if value.name in typed else None
+        if tensor is None or tensor.dtype in readable or tensor.size == 0:
+            continue
+        if not value.is_initializer() and not use_count(value):
+            continue
+        text = f"stores the {type_name(tensor.dtype)} weights {quoted(value.name)} outside raw_data"
+        yield Problem(f"{text}, which stops the parser", span("7.0"), value, severity=Severity.PARSER)
+        if tensor.dtype is DataType.FLOAT16 and tensor.size > 1:
+            yield Problem(f"{text}, where they are misread", span("7.1-8.2"), value, severity=Severity.WRONG_RESULT)

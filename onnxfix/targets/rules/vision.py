@@ -1,0 +1,68 @@
+"""Detection, sampling and signals."""
+
+from __future__ import annotations
+
+from onnx_ir import Node
+
+from onnxfix.graph import attr, input_at
+from onnxfix.targets.rule import Problem, Problems, rule, setting
+from onnxfix.targets.view import View, shape_text
+
+_NMS = ["NonMaxSuppression"]
+_CUT_OFF = "Use the NMS plugin (--nms), or cut the graph before it (--outputs)."
+
+
+@rule("nms-not-constant", on=_NMS, parser="8.0-8.4", advice="Store the limit and the thresholds as initializers.")
+def nms_not_constant(node: Node, view: View) -> Problems:
+    """Before 8.5 NonMaxSuppression is a plugin, which needs its parameters as stored constants."""
+    for index, role in enumerate(("limit", "IoU threshold", "score threshold"), start=2):
+        yield from view.computed(node, index, role)
+
+
+@rule("nms-fixed-size", on=_NMS, wrong="8.0-8.4", advice=_CUT_OFF, repairable=False)
+def nms_fixed_size(node: Node, view: View) -> Problems:
+    """Before 8.5 the result has a fixed, padded length, and the limit applies to all classes together."""
+    yield Problem("gets a padded result of fixed length, capped over all classes")
+
+
+@rule("nms-shapes", on=_NMS, parser="8.5+", advice="Fix the last dim of the boxes at 4.", repairable=False)
+def nms_shapes(node: Node, view: View) -> Problems:
+    """The last dim of the boxes must be a fixed 4."""
+    boxes = input_at(node, 0)
+    if view.varies(view.dim(boxes, -1)):
+        yield Problem(f"has boxes of shape {shape_text(view.shape(boxes))}", tensor=boxes)
+
+
+@rule("rtx-missing-kernel", on=[*_NMS, "NonZero", "RoiAlign"], builder="rtx", advice=_CUT_OFF, repairable=False)
+def rtx_missing_kernel(node: Node, view: View) -> Problems:
+    """TensorRT-RTX has importers for NonMaxSuppression, NonZero and RoiAlign, but cannot build them."""
+    yield Problem("has no implementation in TensorRT-RTX")
+
+
+@rule("roi-align-default", on=["RoiAlign"], wrong="8.5-11", advice="Write sampling_ratio=0.")
+def roi_align_default(node: Node, view: View) -> Problems:
+    """Without `sampling_ratio` the parser uses 1. ONNX's default is 0, which adapts to the region."""
+    if attr(node, "sampling_ratio") is None:
+        yield Problem("has no sampling_ratio, so it takes one sample a bin")
+
+
+@rule("grid-sample-mode", on=["GridSample"], wrong="8.5-11", advice="Use opset 19, with 'bilinear' or 'bicubic'.")
+def grid_sample_mode(node: Node, view: View) -> Problems:
+    """Opset 20 renamed the modes to `linear` and `cubic`. The parser takes names it does not know for `nearest`."""
+    if (mode := attr(node, "mode")) in ("linear", "cubic"):
+        yield Problem(f"has {setting('mode', mode)}, which runs as 'nearest'")
+
+
+@rule("grid-sample-rank", on=["GridSample"], builder="8.5-11", advice="Write it out with Gathers.")
+def grid_sample_rank(node: Node, view: View) -> Problems:
+    """Only images, of rank 4, can be sampled."""
+    if (rank := view.rank(input_at(node, 0))) not in (None, 4):
+        yield Problem(f"samples a tensor of rank {rank}")
+
+
+@rule("stft-complex", on=["STFT"], parser="10.5+", advice="Transform the two parts separately.", repairable=False)
+def stft_complex(node: Node, view: View) -> Problems:
+    """The signal must be real."""
+    signal = input_at(node, 0)
+    if view.rank(signal) == 3 and view.dim(signal, 2) == 2:
+        yield Problem("has a complex signal", tensor=signal)
