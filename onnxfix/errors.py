@@ -34,3 +34,7 @@ class MismatchError(OnnxfixError):
     """The rewritten model computes something else, so it was not kept."""
 
     exit_code = ExitCode.DIFFERENT
+
+    def __init__(self, message: str, culprit: str | None = None) -> None:
+        super().__init__(message)
+        self.culprit = culprit  # The name of the pass at fault.

@@ -11,8 +11,10 @@ import onnx.defs
 import onnx_ir as ir
 from onnx_ir import Graph, Node, Value
 
+from onnxfix.operators import RANDOM
 from onnxfix.text import quoted
 
+OLDER_NAMES = {"constant_value": "value", "K": "k"}  # Inputs that had another name as attributes.
 _GRAPH, _GRAPHS = ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS
 
 
@@ -74,6 +76,12 @@ def constant_tensor(value: Value) -> ir.TensorProtocol | None:
 def use_count(value: Value) -> int:
     """Readers of a value, a graph output counting as one. `Value.uses()` would copy them all."""
     return len(value._uses) + value.is_graph_output()
+
+
+def is_deterministic(node: Node) -> bool:
+    """Whether equal inputs are known to give equal outputs. Nothing is known of a custom operator."""
+    trains = node.op_type == "Dropout" and optional_input(node, 2) is not None
+    return node.domain == "" and node.op_type not in RANDOM and not trains and onnx.defs.has(node.op_type)
 
 
 def subgraphs(node: Node) -> list[Graph]:

@@ -22,3 +22,4 @@ REDUCTIONS = _family(
 # The same elements in the same order, under another shape.
 RESHAPES = _family("Flatten Reshape Squeeze Unsqueeze")
 RANDOM = _family("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+QUANTIZERS = _family("DequantizeLinear QuantizeLinear")

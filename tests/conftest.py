@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["ONNXFIX_DEBUG"] = "1"  # A rewrite that crashes fails the test, rather than being skipped.
 
 _SEEDED = {"derandomize": True, "database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=15, **_SEEDED)

@@ -15,11 +15,10 @@ from onnxfix import symbolic
 from onnxfix.analysis import control_flow, inference
 from onnxfix.analysis.fact import INT32_MAX, POSITIVE_DIMS, SHARED_NAMES, Array, Fact, Shape
 from onnxfix.analysis.ranges import Ranges
-from onnxfix.graph import attr, constant_tensor, fed_inputs, input_positions, opset_of, optional_input
+from onnxfix.graph import OLDER_NAMES, attr, constant_tensor, fed_inputs, input_positions, opset_of, optional_input
 from onnxfix.symbolic import Bounds, Dim, Expr, Origin
 
 _PLACEHOLDER_NAME = re.compile(r"\W*\d*|none|unk|unknown|dynamic|dyn|any|null", re.IGNORECASE)
-_OLDER_NAMES = {"constant_value": "value", "K": "k"}
 _LONGEST_EXPRESSION = 400  # Characters of its key; beyond this a dim becomes a new unknown.
 
 
@@ -120,7 +119,7 @@ class Facts:
         Gives the attribute, the constant input as an array, the `Value` if that is computed, or `default`.
         """
         if (value := self.operand(node, name)) is None:
-            return attr(node, name, attr(node, _OLDER_NAMES.get(name, name), default))
+            return attr(node, name, attr(node, OLDER_NAMES.get(name, name), default))
         constant = self.constant(value)
         return value if constant is None else constant
 

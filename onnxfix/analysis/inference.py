@@ -152,7 +152,7 @@ def _ask_onnx(node: Node, facts: Facts, schema: onnx.defs.OpSchema) -> list[Fact
 
 
 def _without_shapes(container: onnx.TypeProto) -> onnx.TypeProto:
-    """Keep only ranks: the tensors in one sequence may differ in size."""
-    for dim in container.sequence_type.elem_type.tensor_type.shape.dim:
-        dim.Clear()
+    """onnx gives the parts of some SplitToSequence nodes a rank that they do not have."""
+    if container.HasField("sequence_type"):
+        container.sequence_type.elem_type.tensor_type.ClearField("shape")
     return container

@@ -1,0 +1,119 @@
+"""One repair from end to end: rewrite, verify the very bytes that will be written, write, report."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx_ir as ir
+
+from onnxfix import io, runtime
+from onnxfix.analysis import Facts
+from onnxfix.errors import UsageError
+from onnxfix.graph import opset_of, walk
+from onnxfix.options import Options
+from onnxfix.passes import int32
+from onnxfix.pipeline import Pipeline, Progress, Repaired
+from onnxfix.referee import Referee
+from onnxfix.report.findings import blocked_versions
+from onnxfix.report.repair import Report, Snapshot
+from onnxfix.source import Source
+from onnxfix.targets import Checker, trtexec_command
+from onnxfix.text import quoted
+from onnxfix.ways_out import find_ways_out
+
+FilePath = str | os.PathLike[str]
+_REPORT_SUFFIXES = (".json", ".html", ".htm")
+
+
+class RepairJob:
+    def __init__(
+        self, source: Source, options: Options, output: FilePath | None, reports: Sequence[FilePath], progress: Progress
+    ) -> None:
+        self.source, self.options, self.output, self.progress = source, options, output, progress
+        self.reports = [Path(path) for path in reports]
+        self.pipeline = Pipeline(options, progress)
+
+    def run(self) -> tuple[Report, ir.Model]:
+        self._check_destinations()
+        self.progress("reading")
+        model = self.source.read()
+        if self.options.verify:
+            runtime.warm_up()
+        before = self._snapshot(model)
+        with contextlib.ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="onnxfix-")))
+            referee = Referee(self.source, self.options, scratch, self.progress)
+            repaired = self.pipeline.run(model)
+            self.progress("writing")
+            staged = stack.enter_context(io.stage(repaired.model, self.output or scratch / "repaired.onnx"))
+            referee.require_valid(repaired, staged.path)
+            report = self._report(before, repaired)
+            if self.options.verify:
+                report.verification, report.inexact = referee.verify(repaired, staged.path)
+            self._advise(report, repaired)
+            pages = {path: self._render(report, path, repaired) for path in self.reports}
+            if self.output is not None:
+                staged.commit()
+        for path, page in pages.items():
+            io.write_atomically(path, page)
+        return report, repaired.model
+
+    def _check_destinations(self) -> None:
+        """Refuse now what would otherwise fail, or do harm, after all the work."""
+        kept = [path for path in (self.source.name, self.output, self.options.calib) if path is not None]
+        for path in self.reports:
+            if path.suffix.lower() not in _REPORT_SUFFIXES:
+                raise UsageError(f"The report {quoted(str(path))} must end in .json or .html.")
+            if any(os.path.realpath(path) == os.path.realpath(other) for other in kept):
+                raise UsageError(f"The report would overwrite {quoted(str(path))}. Give it a name of its own.")
+        for destination in (*([] if self.output is None else [self.output]), *self.reports):
+            io.ensure_writable(destination)
+
+    def _snapshot(self, model: ir.Model, facts: Facts | None = None) -> Snapshot:
+        targets = self.pipeline.targets
+        findings = Checker(model, facts or Facts(model), targets, self.options.plugins, self.options.ignore).findings()
+        operators = Counter(node.op_type for node in walk(model.graph))
+        blocked = blocked_versions(findings)
+        accepted = [target.name for target in targets if target.name not in blocked]
+        counts = dict(sorted(operators.items()))
+        return Snapshot(opset_of(model), model.ir_version, operators.total(), counts, accepted, findings)
+
+    def _report(self, before: Snapshot, repaired: Repaired) -> Report:
+        workspace = repaired.workspace
+        journal, after = workspace.journal, self._snapshot(repaired.model, workspace.facts)
+        stuck = {finding.node for finding in after.findings if finding.blocks}
+        return Report(
+            model=self.source.name,
+            output=None if self.output is None else os.fspath(self.output),
+            versions=[target.name for target in self.pipeline.targets],
+            required=[target.name for target in self.pipeline.required],
+            before=before,
+            after=after,
+            changes=list(journal.changes.values()),
+            retyped=list(journal.retyped),
+            declined=[declined for declined in journal.declined.values() if declined.node in stuck],
+            assumptions=list(workspace.facts.assumptions | journal.assumptions) if journal.changes else [],
+            notes=list(journal.notes),
+            int64=int32.remaining(workspace),
+        )
+
+    def _advise(self, report: Report, repaired: Repaired) -> None:
+        shapes = [run.shapes for run in report.verification.runs] if report.verification else []
+        if not report.ok:
+            self.progress("looking for a way out")
+            report.ways_out = find_ways_out(
+                self.source, replace(self.options, simplify=False), report, repaired, shapes
+            )
+            return
+        oldest = min(target for target in self.pipeline.targets if target.name in report.after.accepted_by)
+        report.trtexec = trtexec_command(repaired.model, report.output or "repaired.onnx", oldest, shapes=shapes)
+
+    def _render(self, report: Report, path: Path, repaired: Repaired) -> bytes:
+        return (json.dumps(report.to_dict(), indent=2) + "\n").encode()

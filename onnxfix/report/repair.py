@@ -1,0 +1,110 @@
+"""The report of one repair, as plain data."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar
+
+from onnxfix.report.findings import Finding
+from onnxfix.report.verification import Verification
+from onnxfix.version import __version__
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Change:
+    """One rewrite, and how often it was made."""
+
+    MOST_PLACES: ClassVar[int] = 20
+
+    name: str
+    in_pass: str
+    summary: str
+    count: int = 0
+    inexact: bool = False
+    places: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Declined:
+    """A rewrite that was tried on a node that is still a problem, and why it did not apply."""
+
+    name: str
+    node: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Retyped:
+    """An input or output that is now bound with another element type."""
+
+    name: str
+    role: str  # "input" or "output"
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class WideTensors:
+    """Tensors that stay int64 for one reason."""
+
+    reason: str
+    tensors: list[str]
+
+
+@dataclass(frozen=True)
+class WayOut:
+    """Flags with which the repair was tried again, and left no error."""
+
+    description: str
+    flags: list[str]
+
+
+@dataclass
+class Snapshot:
+    """A model, before or after."""
+
+    opset: int
+    ir_version: int
+    nodes: int
+    operators: dict[str, int]
+    accepted_by: list[str]  # Of the versions aimed at, those that no rule blocks it on.
+    findings: list[Finding]
+
+
+@dataclass
+class Report:
+    model: str | None
+    output: str | None
+    versions: list[str]  # Every version aimed at.
+    required: list[str]  # Those that `ok` is about: the ones asked for, or else the newest.
+    before: Snapshot
+    after: Snapshot
+    verification: Verification | None = None  # None if it was turned off.
+    changes: list[Change] = field(default_factory=list)
+    retyped: list[Retyped] = field(default_factory=list)
+    declined: list[Declined] = field(default_factory=list)
+    ways_out: list[WayOut] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    int64: list[WideTensors] = field(default_factory=list)
+    inexact: Verification | None = None  # The measured effect of what --allow let in.
+    fp16: Any = None  # A dataclass with `lines()`, where --fp16 was given.
+    calibration: Any = None  # The same for --calib.
+    trtexec: str | None = None
+    sketches: list[Any] = field(default_factory=list)  # For the HTML page only.
+
+    @property
+    def ok(self) -> bool:
+        """No rule blocks the result on a required version."""
+        return set(self.required) <= set(self.after.accepted_by)
+
+    def to_dict(self) -> dict[str, Any]:
+        head = {"format": FORMAT_VERSION, "onnxfix": __version__, "ok": self.ok, "verdict_by": "onnxfix rules"}
+        body = asdict(self)
+        del body["sketches"]
+        # Strict JSON has no infinity or NaN, and an error can be either.
+        plain: dict[str, Any] = json.loads(json.dumps(head | body), parse_constant=str)
+        return plain

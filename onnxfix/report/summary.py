@@ -1,0 +1,117 @@
+"""The few lines that `repair` prints: what was wrong, what changed, what was verified, what to do next."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from onnxfix.report.findings import Finding
+from onnxfix.report.repair import Report
+from onnxfix.text import counted, listed, printable, quoted
+
+Ranges = Callable[[Iterable[str]], str]
+_MOST_KINDS = 4
+_GROWING_PASSES = ("lower", "change-opset")
+
+
+def summary(report: Report, ranges: Ranges) -> str:
+    """`ranges` shortens a list of versions."""
+    sections = {
+        "Interface": [
+            f"{item.role} {quoted(item.name)} is now {item.after}, not {item.before}" for item in report.retyped
+        ],
+        "Found": list(_kinds(report.before.findings, ranges)) or ["nothing that the target refuses"],
+        "Changed": list(_changes(report)),
+        "Verified": report.verification.lines() if report.verification else ["not at all (--no-verify)"],
+        "Inexact": list(_inexact(report)),
+        "FP16": report.fp16.lines() if report.fp16 else [],
+        "Cache": report.calibration.lines() if report.calibration else [],
+        "Assumed": report.assumptions,
+        "Note": report.notes,
+        "Left": list(_left(report, ranges)),
+        "Way out": [f"{way.description}: {shlex.join(way.flags)}" for way in report.ways_out],
+        "Result": list(_verdict(report, ranges)),
+        "Next": [report.trtexec] if report.trtexec else [],
+    }
+    rows = (
+        f"{'' if index else title:<10}{printable(line)}"
+        for title, lines in sections.items()
+        for index, line in enumerate(lines)
+    )
+    return "\n".join(rows)
+
+
+def _by_rule(findings: Iterable[Finding]) -> list[list[Finding]]:
+    groups: dict[str, list[Finding]] = {}
+    for finding in findings:
+        if finding.blocks:
+            groups.setdefault(finding.rule, []).append(finding)
+    return list(groups.values())
+
+
+def _headline(group: Sequence[Finding], ranges: Ranges) -> str:
+    versions = ranges({version for finding in group for version in finding.versions})
+    places = len({(finding.node, finding.tensor) for finding in group})
+    more = f", and {places - 1:,} more like it" if places > 1 else ""
+    return f"{group[0].message} [{versions}: {group[0].rule}{more}]"
+
+
+def _kinds(findings: Iterable[Finding], ranges: Ranges) -> Iterator[str]:
+    groups = _by_rule(findings)
+    yield from (_headline(group, ranges) for group in groups[:_MOST_KINDS])
+    if len(groups) > _MOST_KINDS:
+        yield f"and {listed((group[0].rule for group in groups[_MOST_KINDS:]), 6)}"
+
+
+def _changes(report: Report) -> Iterator[str]:
+    before, after = report.before, report.after
+    if not report.changes:
+        yield "nothing"
+        return
+    opset = f", opset {before.opset} -> {after.opset}" if before.opset != after.opset else ""
+    yield f"{before.nodes:,} -> {counted(after.nodes, 'node')}{opset}"
+    counts: dict[str, int] = {}
+    for change in sorted(report.changes, key=lambda change: change.in_pass != "lower"):
+        name = change.name if change.in_pass in ("lower", "edit") else change.in_pass
+        counts[name] = counts.get(name, 0) + change.count
+    yield listed((name if count == 1 else f"{name} ({count:,})" for name, count in counts.items()), 8)
+    growth = {op: count - before.operators.get(op, 0) for op, count in after.operators.items()}
+    grown = sorted((op for op, added in growth.items() if added > 0), key=lambda op: -growth[op])
+    if grown and any(change.in_pass in _GROWING_PASSES and change.name != change.in_pass for change in report.changes):
+        yield f"what grew, and may cost time: {listed((f'{op} +{growth[op]:,}' for op in grown), 6)}"
+    if wide := sum(len(group.tensors) for group in report.int64):
+        yield f"int64 stays in {counted(wide, 'tensor')}; --report says why"
+
+
+def _inexact(report: Report) -> Iterator[str]:
+    if names := [change.name for change in report.changes if change.inexact]:
+        measured = report.inexact
+        if measured is None or measured.verdict == "unchecked":
+            yield f"{listed(names)} changes the results, by an amount that was not measured"
+        else:
+            worst = max((output.max_error for output in measured.outputs), default=0.0)
+            yield f"{listed(names)} moves outputs by up to {worst:.3g}, {measured.relative_error:.2%} of the largest value"
+            yield "the verdict above covers the other rewrites"
+
+
+def _left(report: Report, ranges: Ranges) -> Iterator[str]:
+    groups = _by_rule(report.after.findings)
+    for group in groups[: 2 * _MOST_KINDS]:
+        yield _headline(group, ranges)
+        tried = [declined for declined in report.declined if declined.node == group[0].node]
+        yield from (f"  {declined.name} does not apply: {declined.reason}" for declined in tried[:2])
+        if not tried and not group[0].repairable:
+            yield f"  {group[0].advice}"
+    if len(groups) > 2 * _MOST_KINDS:
+        yield f"and {counted(len(groups) - 2 * _MOST_KINDS, 'more kind')}; `onnxfix check` lists them all"
+
+
+def _verdict(report: Report, ranges: Ranges) -> Iterator[str]:
+    accepted = report.after.accepted_by
+    refused = [version for version in report.versions if version not in accepted]
+    written = f"wrote {report.output}" if report.output else "done"
+    if accepted:
+        yield f"{written}: fit for TensorRT {ranges(accepted)}, by onnxfix's rules (no real TensorRT was asked)"
+    if refused:
+        lead = "warning: " if accepted else f"{written}, the best effort: "
+        yield f"{lead}errors remain for TensorRT {ranges(refused)}, by onnxfix's rules"

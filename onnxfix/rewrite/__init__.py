@@ -1,0 +1,21 @@
+"""How graphs are edited: a rule proposes a replacement through a builder, and the workspace splices it in."""
+
+from onnxfix.rewrite.builder import Builder
+from onnxfix.rewrite.driver import Pass, rule_pass
+from onnxfix.rewrite.rule import Decline, Replacement, Rule, adapter, lowering, need, rule, rules_in
+from onnxfix.rewrite.workspace import Workspace
+
+__all__ = [
+    "Builder",
+    "Decline",
+    "Pass",
+    "Replacement",
+    "Rule",
+    "Workspace",
+    "adapter",
+    "lowering",
+    "need",
+    "rule",
+    "rule_pass",
+    "rules_in",
+]

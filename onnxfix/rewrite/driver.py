@@ -1,0 +1,132 @@
+"""Passes, and the sweeps that apply rules and lowerings to every node, in subgraphs too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from onnx_ir import Graph, Node
+
+from onnxfix.graph import subgraphs, walk
+from onnxfix.report.findings import Finding
+from onnxfix.rewrite.legality import Legalizer, Refused, call, harmless_gate, is_foreign
+from onnxfix.rewrite.rule import Decline, Rule, RuleTable
+from onnxfix.rewrite.workspace import Workspace, place_of
+from onnxfix.targets import Target
+
+_MAX_ROUNDS = 24
+_REWRITES_PER_NODE = 64  # A backstop for rules from other packages that undo each other.
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A named step: a set of rules, or a function that edits through the workspace and records what it did."""
+
+    name: str
+    summary: str
+    function: Callable[[Workspace], None] | None = None
+    rules: tuple[Rule, ...] = ()
+
+    def without(self, names: Collection[str]) -> Pass:
+        return replace(self, rules=tuple(rule for rule in self.rules if rule.name not in names))
+
+    def run(self, workspace: Workspace) -> None:
+        workspace.current_pass = self.name
+        if self.function is None:
+            apply_rules(workspace, self.rules)
+        else:
+            self.function(workspace)
+
+
+def rule_pass(name: str, summary: str, rules: Iterable[Rule]) -> Pass:
+    return Pass(name, summary, rules=tuple(rules))
+
+
+def run_to_fixed_point(workspace: Workspace, passes: Sequence[Pass], run: Callable[[Pass, Workspace], None]) -> None:
+    """Run passes in order, again and again, until each has seen the graph as it now is and left it alone."""
+    idle_at: dict[str, int] = {}
+    for _ in range(_MAX_ROUNDS):
+        start = workspace.revision
+        for step in passes:
+            if idle_at.get(step.name) != (revision := workspace.revision):
+                run(step, workspace)
+                idle_at[step.name] = revision
+        if workspace.revision == start:
+            return
+        workspace.reset()
+
+
+def live_nodes(graph: Graph) -> Iterator[Node]:
+    """Like `walk`, while the graph is edited: a node's replacements come next, and a removed node's body never."""
+    for node in graph:
+        yield node
+        if node.graph is not None:
+            for body in subgraphs(node):
+                yield from live_nodes(body)
+
+
+def apply_rules(workspace: Workspace, rules: Iterable[Rule]) -> None:
+    table = RuleTable(rules)
+    last_revision = workspace.revision + _REWRITES_PER_NODE * (len(workspace.model.graph) + 1024)
+    build = workspace.builder()
+    for node in live_nodes(workspace.model.graph):
+        for rule in table.matching(node):
+            if workspace.revision > last_revision:
+                return
+            build.gate = harmless_gate([node])
+            try:
+                results = call(rule, node, build)
+            except Decline as reason:
+                results = None
+                if not isinstance(reason, Refused):
+                    workspace.decline(rule.name, node, str(reason))
+            if results is None:
+                build.roll_back()
+                continue
+            place, replaced = place_of(node), workspace.replace(node, build, results)
+            build = workspace.builder()
+            if replaced:
+                workspace.record(rule.name, rule.summary, place)
+                break
+
+
+def lower_refused(workspace: Workspace) -> None:
+    """Lower each node that the opset lacks or a target refuses, for as many of the targets as can be served."""
+    for node in live_nodes(workspace.model.graph):
+        if not is_foreign(node, workspace.facts.opset):
+            node.version = None
+        refusals = workspace.refusals(node)
+        if node.version is None and not refusals:
+            continue
+        for versions in _versions_to_serve(workspace.targets, refusals, foreign=node.version is not None):
+            if _lower(workspace, node, versions):
+                break
+
+
+def foreign_nodes(workspace: Workspace) -> list[Node]:
+    return [node for node in walk(workspace.model.graph) if is_foreign(node, workspace.facts.opset)]
+
+
+def _versions_to_serve(
+    targets: Sequence[Target], refusals: Sequence[Finding], foreign: bool
+) -> Iterator[frozenset[str]]:
+    """All targets; then ever fewer old ones, while some that refuse the node are left; then only the opset."""
+    refusing = {version for finding in refusals for version in finding.versions}
+    ordered = sorted(targets)
+    for start, target in enumerate(ordered):
+        versions = frozenset(later.name for later in ordered[start:])
+        starts_generation = start == 0 or target.number[0] < 10 or ordered[start - 1].number[0] != target.number[0]
+        if starts_generation and (foreign or not versions.isdisjoint(refusing)):
+            yield versions
+    if foreign:
+        yield frozenset()
+
+
+def _lower(workspace: Workspace, node: Node, versions: frozenset[str]) -> bool:
+    legalizer = Legalizer(workspace, versions)
+    build, place = workspace.builder(legalizer), place_of(node)
+    found = legalizer.lower(node, build, lambda rule, reason: workspace.decline(rule.name, node, reason))
+    if found is None or not workspace.replace(node, build, found[1]):
+        return False
+    workspace.record(found[0].name, found[0].summary, place, inexact=bool(legalizer.inexact))
+    return True

@@ -1,0 +1,102 @@
+"""Short formulas that many rewrites share. Each declines where something it needs is unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Value
+
+from onnxfix.analysis.fact import INT32_MAX, Shape
+from onnxfix.rewrite.builder import Builder
+from onnxfix.rewrite.rule import need
+from onnxfix.symbolic import at_least
+from onnxfix.text import quoted
+
+TO_THE_END = INT32_MAX
+
+
+def dtype_of(build: Builder, value: Value) -> ir.DataType:
+    return need(build.facts.dtype(value), f"the type of {quoted(value.name)} is unknown")
+
+
+def shape_of(build: Builder, value: Value) -> Shape:
+    return need(build.facts.shape(value), f"the rank of {quoted(value.name)} is unknown")
+
+
+def rank_of(build: Builder, value: Value) -> int:
+    return len(shape_of(build, value))
+
+
+def cast(build: Builder, value: Value, dtype: ir.DataType) -> Value:
+    return value if build.facts.dtype(value) == dtype else build.op("Cast", value, to=dtype)
+
+
+def dims(build: Builder, value: Value, axes: Iterable[int]) -> Value:
+    """These dims of a tensor as an int64 vector: a constant where they are fixed."""
+    rank = rank_of(build, value)
+    return build.op("Gather", build.op("Shape", value), np.array([axis % rank for axis in axes], np.int64), axis=0)
+
+
+def length(build: Builder, value: Value, axis: int) -> Value:
+    """One dim of a tensor as an int64 scalar."""
+    return build.op("Gather", build.op("Shape", value), axis % rank_of(build, value), axis=0)
+
+
+def vector(build: Builder, parts: Iterable[int | Value]) -> Value:
+    """Numbers, integer scalars and integer vectors, joined into one int64 vector."""
+    pieces: list[list[int] | Value] = []
+    for part in parts:
+        if isinstance(part, Value) and (constant := build.facts.small_constant(part)) is None:
+            wide = cast(build, part, ir.DataType.INT64)
+            pieces.append(build.op("Unsqueeze", wide, axes=[0]) if build.facts.rank(wide) == 0 else wide)
+            continue
+        numbers = [int(number) for number in np.ravel(constant if isinstance(part, Value) else part)]  # type: ignore[arg-type]
+        if pieces and isinstance(pieces[-1], list):
+            pieces[-1] += numbers
+        elif numbers:
+            pieces.append(numbers)
+    values = [
+        piece if isinstance(piece, Value) else build.constant(piece, ir.DataType.INT64) for piece in pieces or [[]]
+    ]
+    return concat(build, values, 0)
+
+
+def concat(build: Builder, parts: Sequence[Value], axis: int) -> Value:
+    return parts[0] if len(parts) == 1 else build.op("Concat", *parts, axis=axis)
+
+
+def transpose(build: Builder, value: Value, perm: Iterable[int]) -> Value:
+    order = list(perm)
+    return value if order == sorted(order) else build.op("Transpose", value, perm=order)
+
+
+def inverse(perm: Sequence[int]) -> list[int]:
+    return sorted(range(len(perm)), key=perm.__getitem__)
+
+
+def slice_axis(build: Builder, value: Value, axis: int, start: int | Value, end: int | Value = TO_THE_END) -> Value:
+    """`value[start:end]` along one axis."""
+    bounds = {"starts": vector(build, [start]), "ends": vector(build, [end]), "axes": [axis % rank_of(build, value)]}
+    return build.op("Slice", value, **bounds, steps=[1] if build.facts.opset >= 10 else None)
+
+
+def arange(build: Builder, limit: int | Value) -> Value:
+    """0, 1, ..., limit - 1 as int64; `limit` is a number or an int64 scalar."""
+    if isinstance(limit, int):
+        return build.constant(np.arange(limit, dtype=np.int64))
+    return build.op("Range", 0, limit, 1)
+
+
+def reshape_target(source: Shape | None, result: Shape | None) -> list[int] | None:
+    """A constant that reshapes `source` into `result` for every size: 0 copies a dim, and one -1 is implied."""
+    if result is None or 0 in result:
+        return None
+    copied = [source is not None and axis < len(source) and source[axis] == dim for axis, dim in enumerate(result)]
+    target = [dim if isinstance(dim, int) else 0 if same else -1 for dim, same in zip(result, copied, strict=True)]
+    others = [dim for dim, entry in zip(result, target, strict=True) if entry != -1]
+    # A -1 beside an empty dim could be anything.
+    if target.count(-1) > 1 or (-1 in target and not all(at_least(dim, 1) for dim in others)):
+        return None
+    return target

@@ -1,0 +1,123 @@
+"""The gates that decide which drafted nodes may enter the graph, and the search for a legal form."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from onnx_ir import Node, Value
+
+from onnxfix.report.findings import Finding, blocked_versions
+from onnxfix.rewrite.builder import Builder, Gate
+from onnxfix.rewrite.rule import Decline, Rule
+from onnxfix.rewrite.signature import signature
+from onnxfix.targets import version_ranges
+
+if TYPE_CHECKING:
+    from onnxfix.rewrite.workspace import Workspace
+
+_MAX_DEPTH = 8
+_MAX_TRIES = 20_000  # Lowerings tried for one node of the model, those for the nodes they draft included.
+
+
+class Refused(Decline):
+    """A simplification would make a target refuse what it took before. Nothing that a user needs to hear."""
+
+
+def is_foreign(node: Node, opset: int) -> bool:
+    """Whether a node is written for another opset, where its operator has another definition."""
+    if node.version is None or node.domain != "":
+        return False
+    written, current = signature(node.op_type, node.version), signature(node.op_type, opset)
+    return (written and written.since) != (current and current.since)
+
+
+def open_gate(node: Node, build: Builder) -> Sequence[Value]:
+    return node.outputs
+
+
+def harmless_gate(replaced: Sequence[Node]) -> Gate:
+    """Lets a node in unless a version refuses it that accepts every one of the nodes it replaces."""
+
+    def gate(node: Node, build: Builder) -> Sequence[Value]:
+        workspace = build.workspace
+        if is_foreign(node, build.facts.opset):
+            raise Refused(f"it needs opset {node.version}")
+        node.version = None
+        if blocked := blocked_versions(workspace.refusals(node)):
+            blocked -= blocked_versions(finding for old in replaced for finding in workspace.refusals(old))
+        if blocked:
+            raise Refused(f"{version_ranges(blocked)} would refuse the result")
+        return node.outputs
+
+    return gate
+
+
+def call(rule: Rule, node: Node, build: Builder) -> list[Value | None] | None:
+    try:
+        result = rule.function(node, build.facts, build)
+    except Decline:
+        raise
+    except Exception as error:  # One rewrite's fault on an odd node should not cost the user the others.
+        if os.environ.get("ONNXFIX_DEBUG"):
+            raise
+        raise Decline(f"it met a case that onnxfix does not handle ({type(error).__name__}: {error})") from error
+    return None if result is None else [result] if isinstance(result, Value) else list(result)
+
+
+class Legalizer:
+    """A gate that lowers, in turn, each drafted node that the opset lacks or that one of `versions` refuses."""
+
+    def __init__(self, workspace: Workspace, versions: frozenset[str]) -> None:
+        self._workspace, self._versions = workspace, versions
+        self._depth = self._tries = 0
+        self.inexact: set[str] = set()
+
+    def __call__(self, node: Node, build: Builder) -> Sequence[Value | None]:
+        if not is_foreign(node, build.facts.opset):
+            node.version = None
+            if not self._refusals(node):
+                return node.outputs
+        reasons: list[str] = []
+        if (found := self.lower(node, build, lambda rule, reason: reasons.append(reason))) is not None:
+            return found[1]
+        if node.version is not None:
+            raise Decline(f"the result needs {node.op_type} of opset {node.version}")
+        refusal = self._refusals(node)[0]
+        raise Decline(f"the result needs a {node.op_type} that the target refuses too ({refusal.rule})")
+
+    def lower(
+        self, node: Node, build: Builder, declined: Callable[[Rule, str], None]
+    ) -> tuple[Rule, list[Value | None]] | None:
+        """The first lowering whose result is legal, and that result."""
+        foreign = is_foreign(node, build.facts.opset)
+        fired = frozenset(finding.rule for finding in self._refusals(node))
+        rules = [rule for rule in self._workspace.lowerings.matching(node) if foreign or rule.kind != "adapter"]
+        for rule in sorted(rules, key=lambda rule: (rule.inexact, rule.kind != "adapter")):
+            if self._depth >= _MAX_DEPTH or self._tries >= _MAX_TRIES:
+                return None
+            mark, outer, inexact = build.mark(), build.refusals, set(self.inexact)
+            build.refusals = fired
+            self._depth, self._tries = self._depth + 1, self._tries + 1
+            try:
+                values = call(rule, node, build)
+                if values is not None and rule.inexact:
+                    if (fired | {rule.name}).isdisjoint(self._workspace.options.allow):
+                        raise Decline(f"it changes the results, so it needs --allow {rule.name}")
+                    self.inexact.add(rule.name)
+                if values is not None and not any(value in node.outputs for value in values):
+                    return rule, values
+            except Decline as reason:
+                declined(rule, str(reason))
+            finally:
+                self._depth -= 1
+                build.refusals = outer
+            build.roll_back(mark)
+            self.inexact = inexact
+        return None
+
+    def _refusals(self, node: Node) -> list[Finding]:
+        if not self._versions:
+            return []
+        return [found for found in self._workspace.refusals(node) if not self._versions.isdisjoint(found.versions)]

@@ -1,0 +1,84 @@
+"""Rewrites are plain functions `(node, facts, build)`, indexed by operator. Their docstring says when they hold.
+
+One returns the values that replace the node's outputs, returns None when it has nothing to do, or raises
+`Decline` with a reason for the report. It never edits the graph.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+
+from onnx_ir import Node, Value
+
+if TYPE_CHECKING:
+    from onnxfix.analysis import Facts
+    from onnxfix.rewrite.builder import Builder
+
+Replacement: TypeAlias = Value | Sequence[Value | None] | None  # A None in the list: that output is unused.
+RuleFunction: TypeAlias = Callable[[Node, "Facts", "Builder"], Replacement]
+Kind: TypeAlias = Literal["rule", "lowering", "adapter"]
+_T = TypeVar("_T")
+
+
+class Decline(Exception):
+    """Why a rewrite does not apply, as a clause a user can act on: "its pads are computed at run time"."""
+
+
+def need(found: _T | None, otherwise: str) -> _T:
+    if found is None:
+        raise Decline(otherwise)
+    return found
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    on: tuple[str, ...]  # "Relu", "com.microsoft::FusedConv", or "*" for every operator.
+    function: RuleFunction
+    kind: Kind = "rule"
+    inexact: bool = False
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.function.__doc__ or "").split("\n\n")[0].split())
+
+
+def rule(name: str, on: Iterable[str]) -> Callable[[RuleFunction], Rule]:
+    """A simplification. It is dropped where it would make a target refuse what it took before."""
+    return lambda function: Rule(name, tuple(on), function)
+
+
+def lowering(name: str, on: Iterable[str], inexact: bool = False) -> Callable[[RuleFunction], Rule]:
+    """Tried only on a node that a target refuses or the opset lacks; kept only if its result can be made legal.
+
+    An inexact one needs `--allow` with its name, or with that of the target rule that fired.
+    """
+    return lambda function: Rule(name, tuple(on), function, "lowering", inexact)
+
+
+def adapter(name: str, on: Iterable[str]) -> Callable[[RuleFunction], Rule]:
+    """Rewrites a node written for opset `facts.opset_of(node)` in the terms of `facts.opset`."""
+    return lambda function: Rule(name, tuple(on), function, "adapter")
+
+
+def rules_in(*modules: ModuleType) -> list[Rule]:
+    """The rules that these modules define, in the order they are written."""
+    found = (item for module in modules for item in vars(module).values() if isinstance(item, Rule))
+    return list(dict.fromkeys(found))
+
+
+class RuleTable:
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._rules = list(rules)
+        self._by_operator: dict[tuple[str, str], list[Rule]] = {}
+
+    def matching(self, node: Node) -> list[Rule]:
+        """The rules for this operator, those for every operator last."""
+        key = (node.domain, node.op_type)
+        if key not in self._by_operator:
+            name = f"{node.domain}::{node.op_type}" if node.domain else node.op_type
+            self._by_operator[key] = [rule for wanted in (name, "*") for rule in self._rules if wanted in rule.on]
+        return self._by_operator[key]

@@ -1,0 +1,51 @@
+"""A model as the caller holds it: a path, a ModelProto or a graphsurgeon Graph."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+
+from onnxfix import io
+from onnxfix.errors import UsageError
+from onnxfix.io import graphsurgeon
+
+
+class Source:
+    def __init__(self, model: Any) -> None:
+        self.is_graph = graphsurgeon.is_graph(model)
+        self._held: Path | onnx.ModelProto
+        if isinstance(model, str | os.PathLike):
+            self._held = Path(model)
+        elif isinstance(model, onnx.ModelProto):
+            self._held = model
+        elif self.is_graph:
+            self._held = graphsurgeon.graph_to_proto(model)
+        else:
+            raise UsageError(
+                f"A model must be a path, an onnx.ModelProto or a graphsurgeon Graph, not a {type(model).__name__}."
+            )
+        self.name = os.fspath(model) if isinstance(self._held, Path) else None
+
+    def read(self) -> ir.Model:
+        """A copy of its own at each call, without the weights being copied."""
+        return io.read_model(self._held) if isinstance(self._held, Path) else io.from_proto(self._held)
+
+    def file(self, scratch: Path) -> Path:
+        """The model as a file, written into `scratch` if it is not one yet."""
+        if isinstance(self._held, Path):
+            return self._held
+        path = scratch / f"given-{id(self)}.onnx"
+        if not path.exists():
+            try:
+                data = self._held.SerializeToString()
+            except Exception:  # Protobuf's backends refuse a message over 2 GB with different errors.
+                data = b""
+            if 0 < len(data) < 2**31:
+                io.write_atomically(path, data)
+            else:
+                io.write_model(self.read(), path)
+        return path

@@ -1,0 +1,5 @@
+"""Lowerings."""
+
+from onnxfix.rewrite import Rule
+
+LOWERINGS: list[Rule] = []

@@ -1,0 +1,42 @@
+"""Rewrites that make a model smaller or plainer, whatever the target."""
+
+from onnxfix.passes.simplify import (
+    constants,
+    duplicates,
+    fuse_linear,
+    fuse_patterns,
+    header,
+    merge,
+    no_ops,
+    onnxsim,
+    shape_values,
+    shapes,
+)
+from onnxfix.rewrite import Pass, rule_pass, rules_in
+
+PREPARE = [
+    Pass("freeze-weights", "Take weights out of the inputs: TensorRT cannot override them.", header.freeze_weights),
+    Pass("remove-dead", "Remove nodes and weights that no output depends on.", duplicates.remove_dead),
+]
+FOLDING = [
+    rule_pass(
+        "fold-shapes", "Replace shape arithmetic by constants where that holds for every size.", rules_in(shapes)
+    ),
+    rule_pass("fold-constants", "Compute what depends on weights alone, unless the file would grow.", constants.RULES),
+    Pass("share-shapes", "Compute each shape once, by the shortest way.", shape_values.share_shapes),
+]
+CLEANUP = [
+    rule_pass("remove-no-ops", "Remove nodes that return their input.", rules_in(no_ops)),
+    Pass("merge-duplicates", "Merge equal constants, and nodes that compute the same.", duplicates.merge_duplicates),
+    rule_pass("merge-chains", "Merge runs of reshapes, casts, slices and concatenations.", rules_in(merge)),
+]
+FUSION = [
+    rule_pass("fuse-linear", "Fold padding, scaling and bias into Conv and Gemm.", rules_in(fuse_linear)),
+    rule_pass(
+        "fuse-patterns",
+        "Use one operator for its written-out formula, where every target has it.",
+        rules_in(fuse_patterns),
+    ),
+]
+LOWERINGS = constants.LOWERINGS
+ONNXSIM = Pass("onnxsim", "Simplify with onnxsim.", onnxsim.run_onnxsim)

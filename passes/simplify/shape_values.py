@@ -1,0 +1,2 @@
+def share_shapes(workspace):
+    pass

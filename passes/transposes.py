@@ -1,0 +1,3 @@
+from onnxfix.rewrite import Pass
+
+PASS = Pass("cancel-transposes", "", lambda w: None)
