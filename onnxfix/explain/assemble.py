@@ -1,0 +1,141 @@
+"""From the bytes of a log to its explanation."""
+
+import itertools
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from onnxfix.errors import InputError
+from onnxfix.explain.advice import cure_for, worth_repairing
+from onnxfix.explain.explanation import Error, Explanation, Remark
+from onnxfix.explain.failures import Failure, LoggedNode
+from onnxfix.explain.forecast import forecast
+from onnxfix.explain.lines import Level, Line, split_lines
+from onnxfix.explain.notices import HARMLESS, PLUGIN_LOOKUP
+from onnxfix.explain.run import Run, read_run
+from onnxfix.explain.saved import plain_text
+from onnxfix.explain.scanner import Scan, scan
+from onnxfix.explain.version import Version, find_version
+from onnxfix.targets import resolve_targets, version_ranges
+from onnxfix.targets.versions import as_versions
+from onnxfix.text import printable
+
+_MENTIONS_TENSORRT = re.compile(r"tensorrt|\btrt|onnx2trt|nvinfer|ONNX IR version", re.IGNORECASE)
+_PYTHON_PREFIX = re.compile(r"\[TensorRT\] [A-Z]+")
+
+
+def explain_log(data: bytes, name: str, model: Path | None = None, targets: Sequence[str] = ()) -> Explanation:
+    """`name` is for messages; `targets` stands in for the version that the log shows."""
+    text = plain_text(data, name)
+    runs = _split_runs(list(split_lines(text)))
+    number, found = _run_to_explain(runs)
+    lines = runs[number - 1]
+    messages = "\n".join(line.text for line in lines)
+    run = read_run(messages)
+    failures = found.failures
+    if not failures and found.alarms and not run.passed:
+        failures = [Failure(found.alarms[-1].number, found.alarms[-1].text)]
+    tagged = any(line.level is not Level.UNMARKED for line in lines)
+    if not (failures or found.notices or found.echoes or tagged or _MENTIONS_TENSORRT.search(text)):
+        raise InputError(
+            f"{name} does not look like a TensorRT log: it has no error and no line of TensorRT's. "
+            "Pass what trtexec or your program printed, standard error included."
+        )
+
+    prefix = _PYTHON_PREFIX.search(text)  # a clue to the version that the messages no longer have
+    version = _given_version(targets) if targets else find_version(f"{prefix[0] if prefix else ''}\n{messages}")
+    explanation = Explanation(
+        log=name,
+        version=version,
+        run=run,
+        errors=tuple(map(_error, failures)),
+        warnings=tuple(_remarks(found)),
+        echoes=tuple(dict.fromkeys(line.text for line in found.echoes)),
+        next_failures=(),
+        run_number=number,
+        run_count=len(runs),
+    )
+    path = _as_argument(str(model) if model else run.model_path or "MODEL.onnx")
+    repair = any(map(worth_repairing, failures))
+    if model is not None:
+        from onnxfix.explain.model import examine  # loads onnx
+
+        explanation = examine(explanation, model)
+        findings = [*explanation.model_findings, *(f for error in explanation.errors for f in error.findings)]
+        repair = repair or any(finding.repairable for finding in findings)
+    flags = _target_flags(version, run)
+    return replace(
+        explanation,
+        next_failures=tuple(forecast(explanation.run, version, failures)),
+        repair_command=_command("repair", path, "-o", repaired_path(path), *flags) if repair else None,
+        check_command=_command("check", path, *flags) if not model and explanation.outcome != "no-error" else None,
+    )
+
+
+def repaired_path(path: str) -> str:
+    return f"{path.removesuffix('.onnx')}.fixed.onnx"
+
+
+def _split_runs(lines: list[Line]) -> list[list[Line]]:
+    starts = [index for index, line in enumerate(lines) if line.text.startswith("&&&& RUNNING")][1:]
+    return [lines[start:end] for start, end in itertools.pairwise([0, *starts, len(lines)])]
+
+
+def _run_to_explain(runs: list[list[Line]]) -> tuple[int, Scan]:
+    """Of several runs in one file, the last that has an error, or else the last."""
+    last: Scan | None = None
+    for number in range(len(runs), 0, -1):
+        found = scan(runs[number - 1])
+        if found.failures:
+            return number, found
+        last = last or found
+    return len(runs), last or Scan()
+
+
+def _given_version(names: Sequence[str]) -> Version:
+    targets = resolve_targets(names)
+    return Version(as_versions(targets), version_ranges(target.name for target in targets), ("--target",))
+
+
+def _error(failure: Failure) -> Error:
+    cause = failure.cause
+    return Error(
+        line=failure.line,
+        message=failure.message,
+        cause=cause.name if cause else None,
+        meaning=cause.meaning if cause else None,
+        cure=cure_for(failure),
+        rules=cause.rules if cause else (),
+        node=None if failure.node == LoggedNode() else failure.node,
+        layer=failure.layer,
+        graph_input=failure.graph_input,
+        missing_op=failure.missing_op,
+    )
+
+
+def _remarks(found: Scan) -> Iterator[Remark]:
+    no_kernel = any(failure.cause and failure.cause.name == "no-implementation" for failure in found.failures)
+    for cause, lines in found.notices.items():
+        meaning = f"{cause.meaning} {cause.cure}".strip()
+        harmless = cause in (*HARMLESS, PLUGIN_LOOKUP) and not (no_kernel and cause.name == "tactics-skipped")
+        yield Remark(lines[0].number, len(lines), lines[0].text, cause.name, harmless, meaning)
+    alike: dict[str, list[Line]] = {}
+    for line in found.other_warnings:
+        alike.setdefault(re.sub(r"\d+", "", line.text), []).append(line)
+    for lines in alike.values():
+        yield Remark(lines[0].number, len(lines), lines[0].text, None, None, None)
+
+
+def _as_argument(path: str) -> str:
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _target_flags(version: Version, run: Run) -> list[str]:
+    flags = ["--target", ",".join(version.targets)] if version.targets else []
+    return flags + [word for op in run.plugins for word in ("--plugin", op)]
+
+
+def _command(*words: str) -> str:
+    return shlex.join(["onnxfix", *map(printable, words)])

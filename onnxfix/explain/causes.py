@@ -1,0 +1,48 @@
+"""A known message of TensorRT, and how one is recognised."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class Cause:
+    """What a family of messages means.
+
+    A message belongs to the family if it holds one of the `fragments`, whatever its case, spacing and line breaks.
+    In a fragment, ` ... ` stands for any text, and a leading `<Op>` for the operator of the failing node.
+    """
+
+    name: str
+    fragments: tuple[str, ...]
+    meaning: str
+    cure: str = ""
+    rules: tuple[str, ...] = ()  # the target rules that find this in a model
+    repairable: bool = False  # whether `onnxfix repair` is worth running
+    vague: bool = False  # a message just before it may say more
+    may_be_echo: bool = False  # after another error it is only that error's consequence
+
+
+class Catalogue:
+    """Causes in order of precedence."""
+
+    def __init__(self, *causes: Cause) -> None:
+        pieces = [(cause, list(map(_squeezed, text.split(" ... ")))) for cause in causes for text in cause.fragments]
+        self._fragments = [(max(parts, key=len), parts, cause) for cause, parts in pieces]
+
+    def recognise(self, message: str, op: str | None = None) -> Cause | None:
+        text = _squeezed(f"<{op or ''}>{message}")
+        fitting = (cause for longest, parts, cause in self._fragments if longest in text and _in_order(parts, text))
+        return next(fitting, None)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split()).lower()
+
+
+def _in_order(parts: list[str], text: str) -> bool:
+    position = 0
+    for part in parts:
+        position = text.find(part, position)
+        if position < 0:
+            return False
+        position += len(part)
+    return True

@@ -1,0 +1,91 @@
+"""What `explain` has to say about a log, and its JSON form."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from onnxfix.explain.failures import LoggedNode
+from onnxfix.explain.run import Run
+from onnxfix.explain.version import Version
+from onnxfix.report.findings import Finding
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Error:
+    line: int
+    message: str  # TensorRT's own words; empty when the log ends before them
+    cause: str | None  # None when onnxfix does not know the message
+    meaning: str | None
+    cure: str | None
+    rules: tuple[str, ...] = ()
+    node: LoggedNode | None = None
+    layer: str | None = None
+    graph_input: str | None = None
+    missing_op: str | None = None
+    found_in_model: bool | None = None  # None without a model, or when the log names no node
+    findings: tuple[Finding, ...] = ()  # what the rules say of that place in the model
+
+    @property
+    def explained(self) -> bool:
+        return self.cause is not None or bool(self.findings)
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A warning, with how often the log has it."""
+
+    line: int
+    count: int
+    message: str
+    cause: str | None
+    harmless: bool | None  # None when onnxfix does not know the message
+    meaning: str | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    log: str
+    version: Version
+    run: Run
+    errors: tuple[Error, ...]
+    warnings: tuple[Remark, ...]
+    echoes: tuple[str, ...]
+    next_failures: tuple[str, ...]
+    run_number: int = 1
+    run_count: int = 1
+    model: str | None = None
+    model_findings: tuple[Finding, ...] = ()  # the rest of what these versions refuse in `model`
+    repair_command: str | None = None
+    check_command: str | None = None
+    trtexec_command: str | None = None
+
+    @property
+    def outcome(self) -> Literal["no-error", "explained", "unknown-error", "cause-not-in-log"]:
+        if self.errors:
+            return "explained" if all(error.explained for error in self.errors) else "unknown-error"
+        failed = self.run.passed is False or (self.echoes and not self.run.passed)
+        return "cause-not-in-log" if failed else "no-error"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT_VERSION,
+            "log": self.log,
+            "outcome": self.outcome,
+            "tensorrt": {
+                "version": str(self.version),
+                "exact": self.version.exact is not None,
+                "targets": self.version.targets,
+                "evidence": self.version.evidence,
+            },
+            "run": {"number": self.run_number, "of": self.run_count, **asdict(self.run)},
+            "errors": [asdict(error) | {"findings": [f.to_dict() for f in error.findings]} for error in self.errors],
+            "warnings": [asdict(warning) for warning in self.warnings],
+            "echoes": self.echoes,
+            "next_failures": self.next_failures,
+            "model": self.model,
+            "model_findings": [finding.to_dict() for finding in self.model_findings],
+            "repair_command": self.repair_command,
+            "check_command": self.check_command,
+            "trtexec_command": self.trtexec_command,
+        }

@@ -1,0 +1,104 @@
+"""Find a log's failing nodes in the model, and what else the same TensorRT refuses there."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx_ir as ir
+from onnx_ir import Node
+
+from onnxfix.analysis import Facts
+from onnxfix.explain.explanation import Error, Explanation
+from onnxfix.explain.failures import LoggedNode
+from onnxfix.graph import fed_inputs, inputs, opset_of, subgraphs, walk
+from onnxfix.io import read_model
+from onnxfix.report.findings import Finding, Severity
+from onnxfix.targets import Checker, newest, resolve_targets, trtexec_command
+
+# How TensorRT joins the names of fused layers, and what it adds to a node's name.
+_FUSION = re.compile(r" \+ | \|\| |\.\.\.|, |^\{?ForeignNode\[|\]\}$|PWN\(|\)+$")
+_DECORATIONS = [re.compile(r"^node_of_|_(?:Output|Input)Layer(?:_\d+)?$"), re.compile(r"^node_of_|_\d+$")]
+
+
+def examine(explanation: Explanation, path: Path) -> Explanation:
+    model = read_model(path)
+    targets = resolve_targets(explanation.version.targets)
+    checker = Checker(model, Facts(model), targets, plugins=explanation.run.plugins)
+    findings = [finding for finding in checker.findings() if finding.blocks]
+    index = _NodeIndex(model)
+    errors = tuple(_placed(error, index, findings) for error in explanation.errors)
+    used = {finding for error in errors for finding in error.findings}
+    dynamic = _dynamic_inputs(model)
+    run = replace(explanation.run, dynamic=bool(dynamic), dynamic_inputs=dynamic, opset=opset_of(model))
+    needs_profile = bool(dynamic) and not findings and bool(errors)  # after a repair, `repair` prints the command
+    return replace(
+        explanation,
+        run=run,
+        errors=errors,
+        model=str(path),
+        model_findings=tuple(finding for finding in findings if finding not in used),
+        trtexec_command=trtexec_command(model, str(path), newest(targets)) if needs_profile else None,
+    )
+
+
+class _NodeIndex:
+    def __init__(self, model: ir.Model) -> None:
+        self.in_file_order: list[Node] = model.meta["source"].node_order
+        self._positions = {node: position for position, node in enumerate(self.in_file_order)}
+        nodes = list(walk(model.graph))
+        self._by_output = {value.name: node for node in nodes for value in node.outputs if value.name}
+        self._by_name = {node.name: node for node in reversed(nodes) if node.name}
+
+    def logged(self, logged: LoggedNode) -> Node | None:
+        """Names are surer than the number, which any edit of the model shifts."""
+        node = self._by_output.get(logged.output or "") or self._by_name.get(logged.name or "")
+        unnamed = not logged.output and not logged.name
+        if unnamed and logged.index is not None and logged.index < len(self.in_file_order):
+            node = self.in_file_order[logged.index]
+        return node if node is not None and logged.op in (None, node.op_type) else None
+
+    def behind_layer(self, layer: str) -> Node | None:
+        parts = [layer, *_FUSION.split(layer)]
+        names = [*parts, *(pattern.sub("", part) for pattern in _DECORATIONS for part in parts)]
+        return next((node for name in names if (node := self._by_name.get(name) or self._by_output.get(name))), None)
+
+    def describe(self, node: Node) -> LoggedNode:
+        output = node.outputs[0].name if node.outputs else None
+        reads = [value.name or "" for value in inputs(node)]
+        return LoggedNode(self._positions.get(node), node.op_type, node.name or None, output, reads)
+
+
+def _placed(error: Error, index: _NodeIndex, findings: Sequence[Finding]) -> Error:
+    logged = error.node if error.node and error.node != LoggedNode(op=error.node.op) else None
+    named = index.logged(logged) if logged else None
+    blamed = index.behind_layer(error.layer) if error.layer else None
+    node = named or (None if logged else blamed)
+    places = {_place(found) for outer in (named, blamed) if outer for found in _with_bodies(outer)}
+    here = [f for f in findings if (f.op, f.node) in places or (error.graph_input and f.tensor == error.graph_input)]
+    if error.cause is None:  # Only a refusal can account for an error.
+        here = [finding for finding in here if finding.severity is not Severity.WRONG_RESULT]
+    matching = [finding for finding in here if finding.rule in error.rules]
+    if not matching and not logged:  # The log names no node: take the first that has this fault.
+        matching = [f for f in findings if f.rule in error.rules and error.missing_op in (None, f.op)][:1]
+    return replace(
+        error,
+        node=index.describe(node) if node else error.node,
+        found_in_model=True if node else False if logged else None,
+        findings=tuple(matching or here),
+    )
+
+
+def _with_bodies(node: Node) -> list[Node]:
+    """The parser blames an If or a Loop for a failure inside it."""
+    return [node, *(inner for body in subgraphs(node) for inner in walk(body))]
+
+
+def _place(node: Node) -> tuple[str | None, str | None]:
+    return node.op_type, node.name or (node.outputs[0].name if node.outputs else None)
+
+
+def _dynamic_inputs(model: ir.Model) -> dict[str, str]:
+    shapes = {value.name or "": value.shape or () for value in fed_inputs(model.graph)}
+    dims = {name: [dim if isinstance(dim, int) and dim >= 0 else -1 for dim in shape] for name, shape in shapes.items()}
+    return {name: ", ".join(map(str, sizes)) for name, sizes in dims.items() if -1 in sizes}

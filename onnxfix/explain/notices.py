@@ -1,0 +1,157 @@
+"""Messages that are not the cause of a failure: warnings, and echoes of an earlier error."""
+
+import re
+
+from onnxfix.explain.causes import Cause
+
+PLUGIN_LOOKUP = Cause(
+    "plugin-lookup",
+    ("Attempting to import as plugin", "Attempting to check as plugin"),
+    "The operator has no importer, and a plugin took it, as intended.",
+)
+
+WARNINGS_THAT_MATTER = (
+    Cause(
+        "shapes-overridden",
+        ("Automatically overriding shape to",),
+        "trtexec had no shape for a dynamic input, or its name was misspelt, so it set every dynamic dim to 1. "
+        "The engine takes only that size, and shape errors after this line may come from it.",
+        "Give --minShapes, --optShapes and --maxShapes for that input.",
+    ),
+    Cause(
+        "fp16-weights-out-of-range",
+        ("weights are affected by this issue: Detected finite FP32", "finite FP32 values which would overflow in FP16"),
+        "Some weights are too large for FP16 and were clipped.",
+        "Compare the engine's results with FP32, or let `onnxfix repair --fp16` keep those nodes in FP32.",
+    ),
+    Cause(
+        "fp16-layernorm",
+        ("Detected layernorm nodes in FP16", "Running layernorm after self-attention"),
+        "A layer normalization written as single operators runs in FP16, where its squares can overflow.",
+        "Compare the engine's results with FP32, or let `onnxfix repair --fp16` keep those nodes in FP32.",
+    ),
+    Cause(
+        "int8-without-calibration",
+        ("Calibrator is not being used. Users must provide dynamic range",),
+        "INT8 is on without a calibration cache. trtexec then makes up the ranges: good for timing, not for results.",
+        "Pass --calib=CACHE; `onnxfix calib create` makes one.",
+    ),
+)
+
+HARMLESS = (
+    Cause(
+        "int64-weights",
+        ("generated with INT64 weights",),
+        "Nearly every exported model gets the INT64 warning: TensorRT narrows such weights to INT32 by itself.",
+    ),
+    Cause(
+        "int32-clamped",
+        ("outside the range of INT32 was clamped", "is out of range. Clamping to"),
+        "The clamped INT64 values are almost always Slice's way of saying 'to the end'. It matters only if the "
+        "model computes with numbers above 2^31, such as hashes.",
+    ),
+    Cause(
+        "double-weights",
+        ("generated with double-typed weights",),
+        "TensorRT narrows DOUBLE weights to FLOAT by itself.",
+    ),
+    Cause(
+        "shape-output-type",
+        ("Output type must be INT32 for shape outputs",),
+        "TensorRT keeps shape arithmetic in INT32, and says so.",
+    ),
+    Cause(
+        "tactics-skipped",
+        (
+            "Some tactics do not have sufficient workspace",
+            "Skipping tactic",
+            "Tactic Device request",
+            "Try decreasing the workspace size",
+        ),
+        "The builder passed over some kernels, mostly for lack of memory. It matters only if none is left.",
+    ),
+    Cause(
+        "int64-binding",
+        ("has Int64 binding",),
+        "A reminder that this input or output takes 8 bytes an element from TensorRT 10 on.",
+    ),
+    Cause(
+        "newer-ir-version",
+        ("newer ir_version",),
+        "The file format is newer than the parser, which reads it all the same.",
+    ),
+    Cause(
+        "tensor-without-scale",
+        ("Missing scale and zero-point", "Missing dynamic range for tensor"),
+        "Unnamed and integer tensors have no INT8 scale, and their layers run in a wider type. If the model's own "
+        "float tensors are listed, run `onnxfix calib check`.",
+    ),
+    Cause(
+        "fp16-subnormal-weights",
+        (
+            "encountered issues when converting weights between types",
+            "please modify the weights or retrain",
+            "Check verbose logs for the list of affected weights",
+            "subnormal FP16",
+        ),
+        "Weights very near 0 lose digits in FP16, which rarely shows in the results.",
+    ),
+    Cause("lazy-loading", ("CUDA lazy loading is not enabled",), "Lazy loading only saves memory and start-up time."),
+    Cause(
+        "deprecated-flag",
+        ("flag has been deprecated", "Explicit batch dim is automatically enabled"),
+        "The flag is old, and this trtexec still accepts it.",
+    ),
+    Cause(
+        "engine-not-built-yet",
+        ("Deserialize engine failed because file path", "deserialize engine from file", "failed, try rebuild"),
+        "DeepStream found no engine file from an earlier run, so it builds one.",
+    ),
+    Cause(
+        "protobuf-size",
+        ("Reading dangerously large protocol message", "The total number of bytes read was"),
+        "Protobuf remarks on any model over 1 GB.",
+    ),
+)
+
+ECHOES = (
+    Cause(
+        "echo",
+        (
+            "enginePtr != nullptr",
+            "engine != nullptr",
+            "Assertion `engine",
+            "Assertion failed: engine",
+            "Engine could not be created",
+            "Network validation failed",
+            "Could not compute dimensions for",
+            "Output shape can not be computed",
+            "Layer ... failed validation",
+            "Instruction: ",
+            "isInFlight(",
+            "INVALID_STATE: std::exception",
+            "Invalid Engine. Please ensure",
+            "Check failed: engine",
+            "NVDSINFER_CONFIG_FAILED",
+            "'NoneType' object has no attribute",
+            "Failed to set pipeline",
+            "Try increasing the workspace size",
+            "Aborted",
+        ),
+        "",
+    ),
+)
+
+# Each program has its own way of saying that parsing or building did not work.
+_STEP = r"(?:pars|build|creat|load|generat|deserializ|initializ|set ?up)[a-z]{0,6}"
+_THING = r"(?:onnx|engine|network|model|backend|context|NvDsInfer|inference)"
+_GAVE_UP = re.compile(
+    rf"(?:fail(?:ed|ure)?|unable|could ?not|cannot|error)\b.{{0,12}}{_STEP}.{{0,30}}{_THING}"
+    rf"|(?:{_STEP}.{{0,20}}{_THING}|{_THING}.{{0,20}}{_STEP}).{{0,12}}fail",
+    re.IGNORECASE,
+)
+_GAVE_UP_MAX_CHARS = 160
+
+
+def only_says_it_failed(message: str) -> bool:
+    return len(message) <= _GAVE_UP_MAX_CHARS and _GAVE_UP.search(message) is not None

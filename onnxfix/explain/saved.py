@@ -1,0 +1,159 @@
+"""Get a log's text back from whatever it was saved in."""
+
+import gzip
+import html
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from onnxfix.errors import InputError
+from onnxfix.explain.rtf import rtf_to_text
+from onnxfix.textfile import decode_text
+
+MAX_LOG_BYTES = 256 * 2**20
+
+_COPY_THE_TEXT = "Copy the log's text into a plain file, or paste it into `onnxfix explain -`."
+_NOT_TEXT = {
+    b"\x89PNG": f"is a picture. {_COPY_THE_TEXT}",
+    b"\xff\xd8\xff": f"is a picture. {_COPY_THE_TEXT}",
+    b"%PDF": f"is a PDF. {_COPY_THE_TEXT}",
+    b"PK\x03\x04": f"is a zip archive or a Word document. {_COPY_THE_TEXT}",
+    b"ptrt": "is a TensorRT engine. Pass the text that trtexec or your program printed.",
+    b"ftrt": "is a TensorRT engine. Pass the text that trtexec or your program printed.",
+}
+_ONNX_MODEL = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")  # ir_version, then another field
+_CONTROL_CHARACTER = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+
+# ESC as itself, or as editors, `cat -v` and string literals spell it; colour codes also turn up with no ESC left.
+_ESC = r"(?:\x1b|\u241b|\^\[|\\(?:x1[bB]|u001[bB]|033|e)|#033|ESC)"
+_TERMINAL_CODES = re.compile(
+    rf"{_ESC}\[[0-9;:?]{{0,40}}[A-Za-z]|\x1b\][^\x07\x1b\n]{{0,500}}(?:\x07|\x1b\\)|\x1b\(B"
+    r"|[\ufffd\u2190]?\[\d{1,2}(?:;\d{1,3}){0,5}m"
+)
+# What word processors and web pages do to punctuation.
+_TYPOGRAPHY = {
+    **dict.fromkeys("\u201c\u201d\u201e", '"'),
+    **dict.fromkeys("\u2018\u2019", "'"),
+    **dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " "),
+    **dict.fromkeys("\u2028\u2029\x0c\x85", "\n"),
+    **dict.fromkeys("\x00\u200b\u00ad", ""),
+    **dict.fromkeys("\u2010\u2011\u2212", "-"),
+    "\u2013": "--",
+    "\u2014": "---",
+    "\u2192": "->",
+    "\u2026": "...",
+}
+_TYPOGRAPHIC = re.compile(f"[{''.join(_TYPOGRAPHY)}]")
+_HTML_PAGE = re.compile(r"\s{0,100}<(?:!doctype html|html|pre\b|div\b|\?xml)", re.IGNORECASE)
+_HTML_BREAK = re.compile(r"<(?:br|/p|/div|/tr|/li|/pre)\b[^<>]{0,200}>", re.IGNORECASE)
+_HTML_TAG = re.compile(r"</?[A-Za-z!?][^<>]{0,2000}>")
+_HTML_ENTITY = re.compile(r"&(?:quot|amp|gt|lt|nbsp|#\d{2,5}|#x[0-9a-fA-F]{2,4});")
+# A written-out line break, told from a Windows path such as C:\new by the start of a log line after it.
+_ESCAPED_BREAK = re.compile(r"\\n(?:\[|ERROR|While |In node |&&&&|--- |terminate | {1,2}what\(\))")
+_STRING_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|([nrt\"'/\\]))")
+_ESCAPED = {"n": "\n", "r": "", "t": " "}
+
+
+def read_log(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            return read_stream(stream, str(path))
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Pass a log file, or pipe the log to `onnxfix explain -`.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder. Pass one log file.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
+
+
+def read_stream(stream: IO[bytes] | gzip.GzipFile, name: str) -> bytes:
+    head = stream.read(3)
+    if _ONNX_MODEL.match(head):
+        raise InputError(f"{name} is an ONNX model, not a log. `onnxfix check` lists what TensorRT refuses in a model.")
+    chunks, size = [head], len(head)
+    while chunk := stream.read(2**20):
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > MAX_LOG_BYTES:
+            raise InputError(
+                f"{name} is over the limit of {MAX_LOG_BYTES >> 20} MiB. "
+                "Drop the verbose lines: grep -vF '[V]' LOG | onnxfix explain -"
+            )
+    return b"".join(chunks)
+
+
+def plain_text(data: bytes, name: str) -> str:
+    """The log as the terminal showed it, without colours."""
+    text = _decoded(data, name)
+    if text.lstrip().startswith("{\\rtf"):
+        text = rtf_to_text(text)
+    elif _HTML_PAGE.match(text):
+        text = _HTML_TAG.sub("", _HTML_BREAK.sub("\n", text))
+    else:
+        text = _from_json(text) or "\n".join(map(_unescaped_line, text.split("\n")))
+    text = _HTML_ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    text = _TYPOGRAPHIC.sub(lambda char: _TYPOGRAPHY[char[0]], _TERMINAL_CODES.sub("", text))
+    if not text.strip():
+        raise InputError(f"{name} is empty. TensorRT prints its errors on standard error: save them with `2>&1`.")
+    return decode_text(text.encode(errors="replace"))  # JSON strings bring their own line ends and lone surrogates
+
+
+def _decoded(data: bytes, name: str) -> str:
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = read_stream(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
+        except (OSError, EOFError, zlib.error):
+            raise InputError(f"{name} is a damaged gzip file. Unpack what you can, and pass that.") from None
+    for signature, problem in _NOT_TEXT.items():
+        if data.startswith(signature):
+            raise InputError(f"{name} {problem}")
+    text = decode_text(data)
+    sample = text[:8192]
+    if len(_CONTROL_CHARACTER.findall(sample)) > 2 + len(sample) // 50:
+        raise InputError(f"{name} is not text. Pass the text that trtexec or your program printed.")
+    return text
+
+
+def _parsed_json(text: str) -> Any:
+    if not text.lstrip().startswith(("{", '"', '["', "[{", "[\n")):
+        return None
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _from_json(text: str) -> str:
+    document = _parsed_json(text)
+    if isinstance(document, dict) and isinstance(document.get("cells"), list):
+        # A notebook: its code may quote any error message, so read only what the cells printed.
+        outputs = [cell.get("outputs") for cell in document["cells"] if isinstance(cell, dict)]
+        return "\n".join(_strings(outputs)) or "\n"
+    return "\n".join(_strings(document))
+
+
+def _strings(document: Any) -> Iterator[str]:
+    pending = [document]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            yield item.removesuffix("\n")
+        elif isinstance(item, dict):
+            pending.extend(reversed([value for key, value in item.items() if not key.startswith("image/")]))
+        elif isinstance(item, list):
+            pending.extend(reversed(item))
+
+
+def _unescaped_line(line: str) -> str:
+    """Open a record of a JSON-lines log, or a string literal cut from a notebook or a Python repr."""
+    if line.lstrip().startswith(("{", '"')) and (record := _parsed_json(line.rstrip(", "))) is not None:
+        if isinstance(record, dict):
+            record = next((record[key] for key in ("log", "message", "msg", "MESSAGE") if key in record), record)
+        return "\n".join(_strings(record))
+    if _ESCAPED_BREAK.search(line):
+        return _STRING_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else _ESCAPED.get(m[2], m[2]), line)
+    return line

@@ -1,0 +1,197 @@
+"""Every known error, in every shape of line."""
+
+import pytest
+
+from onnxfix.explain.builder_errors import BUILDER_ERRORS
+from onnxfix.explain.notices import HARMLESS, WARNINGS_THAT_MATTER
+from onnxfix.explain.parser_errors import PARSER_ERRORS
+from tests.explain import logs
+from tests.explain.logs import STAMP, causes, explain
+
+FAILED = "Assertion failed: "
+AT_A_NODE = [
+    ("resize-scales-not-constant", "Upsample", FAILED + "scales_input.is_weights()"),
+    ("resize-scales-not-constant", "Resize", FAILED + 'scales.is_weights() && "Resize scales must be an init"'),
+    ("resize-mode", "Resize", FAILED + 'm == 1 && "This version of TensorRT only supports asymmetric resize!"'),
+    ("resize-mode", "Resize", FAILED + 'ok && "This version of TensorRT only supports floor nearest_mode!"'),
+    ("resize-mode", "Resize", FAILED + '(transformationMode == "half_pixel")'),
+    ("resize-mode", "Resize", FAILED + "ok: This version of TensorRT does not support cubic interpolation!"),
+    ("resize-empty-input", "Resize", FAILED + "ctx->tensors().count(inputName)"),
+    ("undefined-input", "Conv", FAILED + "ctx->tensors().count(inputName)"),
+    ("initializer-refused", "Constant", FAILED + "convertOnnxWeights(initializer, &weights, ctx)"),
+    ("axes-as-input", "Squeeze", "Attribute not found: axes"),
+    ("pads-as-input", "Pad", "Attribute not found: pads"),
+    ("allowzero-missing", "Reshape", "Attribute not found: allowzero"),
+    ("constant-form", "Constant", "Attribute not found: value"),
+    ("attribute-missing", "BatchedNMS_TRT", "Attribute not found: clipBoxes"),
+    ("missing-operator", "Round", "No importer registered for op: Round"),
+    ("missing-operator", "Mod", FAILED + 'creator && "Plugin not found, are the plugin name and so on correct?"'),
+    ("missing-operator", "Unique", "false"),
+    ("standard-plugin-missing", "RoiAlign", FAILED + "p: ROIAlign plugin was not found in the plugin registry!"),
+    ("uint8", "Cast", FAILED + "legalUINT8"),
+    ("uint8", "Slice", "Found invalid input type of UINT8"),
+    ("unsupported-type", "Cast", FAILED + 'ok && "Unsupported cast!"'),
+    ("type-not-allowed", "Relu", "Found invalid input type of INT32"),
+    ("type-not-allowed", "MatMul", "Found unsupported input type of INT64"),
+    ("type-not-allowed", "Tile", FAILED + "t.getType() != nvinfer1::DataType::kBOOL"),
+    ("type-not-allowed", "Gather", FAILED + "ok: This version of TensorRT does not support BOOL input type"),
+    ("type-not-allowed", "Clip", FAILED + "ok: TensorRT does not support activations on INT32 or BOOL inputs!"),
+    ("if-condition-not-constant", "If", FAILED + "cond.is_weights() && cond.weights().count() == 1"),
+    ("input-not-constant", "Conv", FAILED + "inputs.at(2).is_weights()"),
+    ("input-not-constant", "Pad", FAILED + "inputs.at(1).is_weights()"),
+    ("input-not-constant", "Conv", FAILED + "ok: The bias tensor is required to be an initializer"),
+    ("input-not-constant", "Conv", FAILED + "ok: TensorRT only supports multi-input conv for QAT networks!"),
+    ("topk-k-not-constant", "TopK", FAILED + "inputs.at(1).is_weights()"),
+    ("topk-k-not-constant", "TopK", FAILED + "ok: This version only supports input K as an initializer."),
+    ("clip-bounds-not-constant", "Clip", FAILED + "ok: Clip min value must be an initializer!"),
+    ("clip-bounds-not-constant", "Clip", FAILED + "ok: Clip max value must be an initializer!"),
+    ("pad-form", "Pad", FAILED + 'mode == "constant" && value == 0.f'),
+    ("pad-form", "Pad", FAILED + "ok: This version only supports padding on the outer two dimensions!"),
+    ("pad-form", "Pad", FAILED + "ok: TensorRT only supports 2D padding!"),
+    ("instancenorm-dynamic", "InstanceNormalization", FAILED + "!isDynamic(t->getDimensions())"),
+    ("needs-fixed-dims", "GlobalAveragePool", FAILED + "!isDynamic(kernelSize)"),
+    ("squeeze-without-axes", "Squeeze", FAILED + "!isDynamic(shape): Cannot infer squeeze dimensions"),
+    ("unsortable-graph", "Add", FAILED + "toposort(graph.node(), &order)"),
+    ("pooling-form", "MaxPool", FAILED + "ok: This version of TensorRT does not support dilations other than 1."),
+    ("pooling-form", "MaxPool", FAILED + "ok: TensorRT does not support the indices output in MaxPool!"),
+    ("asymmetric-quantization", "QuantizeLinear", FAILED + "shiftIsAllZeros(zeroPoint)"),
+    ("asymmetric-quantization", "QuantizeLinear", FAILED + "ok: Non-zero zero point is not supported."),
+    ("optional-input-missing", "Gemm", "vector::_M_range_check: __n (which is 2) >= this->size()"),
+    ("convtranspose-form", "ConvTranspose", FAILED + "dilations.d[i] == 1"),
+    ("range-type", "Range", FAILED + "ok: For range operator with dynamic inputs, only INT32!"),
+    ("einsum-form", "Einsum", "Invalid character(s) in Einsum equation: B"),
+    ("scatter-reduction", "ScatterND", "Attribute reduction is not supported."),
+    ("extra-outputs", "LayerNormalization", "Node has more output tensors than TRT expected."),
+    ("constant-output", "Constant", FAILED + "ctx.tensors().at(output.name()).is_tensor()"),
+    ("output-type", "Cast", FAILED + "ok: For INT32 tensors, the output type must also be INT32."),
+    ("rank-above-8", "Transpose", FAILED + "rank <= Dims::MAX_DIMS"),
+    ("recurrent-form", "LSTM", FAILED + "ok: Coupled input/forget is unsupported"),
+]
+ON_THEIR_OWN = [
+    ("uint8", "Unsupported ONNX data type: UINT8 (2)"),
+    ("double", "Unsupported ONNX data type: DOUBLE (11)"),
+    ("missing-operator", "getPluginCreator could not find plugin: GridSample version: 1"),
+    ("implicit-batch", "This parser only supports TensorRT INetworkDefinitions with an explicit batch dimension."),
+    ("network-without-output", "Network must have at least one output"),
+    ("profile-missing", "Network has dynamic or shape inputs, but no optimization profile has been defined."),
+    ("shapes-for-static-model", "Static model does not take explicit shapes since the model has its own"),
+    ("unknown-input-name", 'Cannot find input tensor with name "imgs" in the network inputs!'),
+    ("profile-inconsistent", "Dimensions in profile 0 do not satisfy MIN <= OPT <= MAX"),
+    ("batch-flag", "The --batch and --maxBatch flags should not be used when the input model is ONNX"),
+    ("shape-tensor-rank", "R_3: IShuffleLayer applied to shape tensor must have 0 or 1 reshape dimensions: [-1,2]"),
+    ("reshape-mismatch", "R_3: reshape changes volume. Reshaping [2,8] to [1,8]."),
+    ("reshape-mismatch", "IShuffleLayer R_3: reshape wildcard -1 has no integer solution."),
+    ("reshape-mismatch", "kMAX values for profile 0 violate shape constraints: see above"),
+    ("dims-disagree", "C_9: all concat input tensors must have the same dimensions except on the axis"),
+    ("dims-disagree", "IElementWiseLayer Add_2: broadcast dimensions must be conformable"),
+    ("shape-tensor-producer", "Floor_4: Unary layer can not be used as shape tensor"),
+    ("shape-tensor-producer", "OneHot_4: an IIOneHotLayer cannot be used to compute a shape tensor"),
+    ("if-branches-differ", "If_5_OutputLayer: IIfConditionalOutputLayer inputs must have the same shape."),
+    ("if-branches-differ", "If_5: the branches' outputs must have equal ranks"),
+    ("topk-k-too-large", "TopK_1: K exceeds the maximum value allowed (3840)."),
+    ("channels-dynamic", "Conv_6: number of channels in input tensor to a convolution layer must not be dynamic"),
+    ("mixed-types", "Add_2: operation SUM has incompatible input types Int32 and Float"),
+    ("mixed-types", "Add_2: ElementWiseOperation SUM must have same input types. But they are Half and Float."),
+    ("mixed-types", "C_9: concat input tensors 0 and 1 have incompatible types Int64 and Int32"),
+    ("duplicate-name", "Output name is not unique: logits"),
+    ("quantized-weights", "b_dq: only activation types allowed as input to this layer."),
+    ("quantized-weights", "w: invalid weights type of Int8"),
+    ("quantized-weights", "b: input has type Int32 but must have type FP8, FP4, Int4, Int8, or UInt8."),
+    ("precision-flag-missing", "Int8 precision has been set for a layer, but int8 is not configured in the builder"),
+    ("precision-flag-missing", "fp16 precision has been set for a layer, but fp16 is not configured in the builder"),
+    ("no-implementation", "Could not find any implementation for node Conv_0 + Relu_1."),
+    ("calibration-cache-rejected", "Calibration table does not match calibrator algorithm type."),
+    ("calibration-cache-rejected", "Calibration failure occurred with no scaling factors detected."),
+    ("dim-name-shared", "For input 'x' all named dimensions that share the same name must be equal."),
+    ("unreadable-model", "Failed to parse ONNX model from file: net.onnx"),
+    ("external-data", "Failed to open file: weights.bin"),
+    ("unknown-option", "Unknown option: --explicitBatch"),
+    ("tensor-too-large", "kOPT values violate shape constraints: y: tensor volume exceeds (2^31)-1"),
+    ("rank-too-low", "Softmax_0: at least 2 dimensions are required for input."),
+    ("nms-boxes-dynamic", "nms: the last dimension of the Boxes tensor must always have a size of 4."),
+    ("engine-incompatible", "Serialization assertion a == b failed.Version tag does not match."),
+    ("out-of-memory", "Cuda Runtime (out of memory)"),
+    ("no-usable-gpu", "CUDA initialization failure with error: 35"),
+]
+NOT_THE_CAUSE = [
+    ("int64-weights", logs.INT64_WARNING),
+    ("int32-clamped", "onnx2trt_utils.cpp:400: One or more weights outside the range of INT32 was clamped"),
+    ("shape-output-type", "Output type must be INT32 for shape outputs"),
+    ("tactics-skipped", "Some tactics do not have sufficient workspace memory to run."),
+    ("int64-binding", "Make sure input ids has Int64 binding."),
+    ("newer-ir-version", "ONNX model has a newer ir_version (0.0.7) than this parser was built against (0.0.3)."),
+    ("tensor-without-scale", "Missing scale and zero-point for tensor (Unnamed Layer* 3) [Constant]_output"),
+]
+
+
+def test_each_known_error_has_a_case_here_and_a_name_of_its_own():
+    names = [cause.name for cause in (*PARSER_ERRORS, *BUILDER_ERRORS, *HARMLESS, *WARNINGS_THAT_MATTER)]
+
+    assert len(set(names)) == len(names)
+    assert {case[0] for case in AT_A_NODE + ON_THEIR_OWN} == {c.name for c in (*PARSER_ERRORS, *BUILDER_ERRORS)}
+
+
+@pytest.mark.parametrize(("cause", "op", "reason"), AT_A_NODE)
+def test_a_parser_error_is_found_once_with_its_node(cause, op, reason):
+    for shape in logs.PARSER_SHAPES:
+        explanation = explain(shape(op, reason))
+
+        assert [(error.cause, error.node.index, error.node.op) for error in explanation.errors] == [
+            (cause, logs.INDEX, op)
+        ], shape.__name__
+        assert explanation.outcome == "explained"
+        assert all(warning.harmless for warning in explanation.warnings)
+
+
+@pytest.mark.parametrize(("cause", "message"), ON_THEIR_OWN)
+def test_a_library_error_is_found_behind_any_prefix(cause, message):
+    for shape in logs.LIBRARY_SHAPES:
+        assert causes(shape.format(message)) == [cause], shape
+
+
+@pytest.mark.parametrize(("cause", "message"), ON_THEIR_OWN[10:29])
+def test_a_library_error_raised_while_parsing_is_one_error_at_that_node(cause, message):
+    log = f"{STAMP} [E] Error[4]: {message}\n" + logs.trtexec_8("Pad", f"Invalid Node - {logs.NAME}\n{message}")
+
+    (error,) = explain(log).errors
+
+    assert (error.cause, error.node.name) == (cause, logs.NAME)
+
+
+@pytest.mark.parametrize(("cause", "message"), NOT_THE_CAUSE)
+@pytest.mark.parametrize("prefix", [f"{STAMP} [W] [TRT] ", "[TensorRT] WARNING: ", "WARNING: ", f"{STAMP} [E] ", ""])
+def test_a_harmless_message_is_no_error(cause, message, prefix):
+    explanation = explain(f"{prefix}{message}\n{prefix}{message}\n")
+
+    assert explanation.outcome == "no-error"
+    assert [(warning.cause, warning.harmless, warning.count) for warning in explanation.warnings] == [(cause, True, 2)]
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        "Failed to parse onnx file",
+        "Parsing model failed",
+        "Engine creation failed",
+        "Engine set up failed",
+        "Network validation failed.",
+        "Building engine failed",
+        "Failure while parsing ONNX file",
+        "[builder.cpp::build::609] Error Code 2: Internal Error (Assertion enginePtr != nullptr failed. )",
+    ],
+)
+def test_an_echo_is_never_the_cause(echo):
+    line = f"{STAMP} [E] {echo}\n"
+
+    assert explain(line).outcome == "cause-not-in-log"
+    assert causes(f"{STAMP} [E] TopK_1: K exceeds the maximum value\n{line}") == ["topk-k-too-large"]
+
+
+@pytest.mark.parametrize("shape", logs.PARSER_SHAPES)
+def test_an_unknown_error_is_called_unknown_and_still_gets_its_node(shape):
+    explanation = explain(shape("Det", FAILED + "frobnicate(matrix) == 3"))
+
+    (error,) = explanation.errors
+    assert (explanation.outcome, error.cause, error.node.op) == ("unknown-error", None, "Det")
+    assert "frobnicate(matrix) == 3" in error.message
+    assert explanation.repair_command is None
