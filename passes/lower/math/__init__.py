@@ -1,5 +1,6 @@
-"""Lowerings."""
+"""Arithmetic, normalization, reductions and matrix products, written with simpler operators."""
 
-from onnxfix.rewrite import Rule
+from onnxfix.passes.lower.math import activations, logic, rounding
+from onnxfix.rewrite import rules_in
 
-LOWERINGS: list[Rule] = []
+LOWERINGS = rules_in(logic, activations, rounding)

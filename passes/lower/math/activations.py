@@ -1,0 +1,120 @@
+"""Activations, Clip and CastLike."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from onnx_ir import Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import attr, input_at
+from onnxfix.rewrite import Builder, Decline, Replacement, lowering
+from onnxfix.rewrite.idioms import cast, dtype_of
+
+
+@lowering("lower-hardswish", on=["HardSwish"])
+def lower_hardswish(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write HardSwish as its definition, x * HardSigmoid(x)."""
+    x = input_at(node, 0)
+    return build.op("Mul", x, build.op("HardSigmoid", x, alpha=1 / 6, beta=0.5))
+
+
+@lowering("lower-gelu", on=["Gelu"])
+def lower_gelu(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Gelu out with Erf, or with Tanh where the node asks for that approximation."""
+    return gelu(build, input_at(node, 0), with_tanh=attr(node, "approximate") == "tanh")
+
+
+def gelu(build: Builder, x: Value, with_tanh: bool) -> Value:
+    """In the order that exporters use, which is the one that runtimes recognize and fuse."""
+    if with_tanh:
+        cubic = build.op("Add", x, build.op("Mul", build.op("Pow", x, np.array(3, _numpy(build, x))), 0.044715))
+        gate = build.op("Tanh", build.op("Mul", cubic, math.sqrt(2 / math.pi)))
+    else:
+        gate = build.op("Erf", build.op("Div", x, math.sqrt(2)))
+    return build.op("Mul", build.op("Mul", x, 0.5), build.op("Add", gate, 1))
+
+
+def _numpy(build: Builder, x: Value) -> np.dtype[np.generic]:
+    return dtype_of(build, x).numpy()
+
+
+@lowering("lower-mish", on=["Mish"])
+def lower_mish(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Mish as its definition, x * Tanh(Softplus(x))."""
+    x = input_at(node, 0)
+    return build.op("Mul", x, build.op("Tanh", build.op("Softplus", x)))
+
+
+@lowering("lower-swish", on=["Swish"])
+def lower_swish(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Swish as its definition, x * Sigmoid(alpha * x)."""
+    return swish(build, input_at(node, 0), attr(node, "alpha", 1.0))
+
+
+def swish(build: Builder, x: Value, alpha: float) -> Value:
+    return build.op("Mul", x, build.op("Sigmoid", scaled(build, x, alpha)))
+
+
+def scaled(build: Builder, x: Value, factor: float) -> Value:
+    if factor == 1:
+        return x
+    if dtype_of(build, x).is_integer() and not float(factor).is_integer():
+        raise Decline(f"it scales integers by {factor:g}")
+    return build.op("Mul", x, factor)
+
+
+@lowering("lower-celu", on=["Celu"])
+def lower_celu(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Celu as alpha * Elu(x / alpha).
+
+    Holds for a positive alpha. For a negative one the definitions of ONNX contradict each other.
+    """
+    x, alpha = input_at(node, 0), attr(node, "alpha", 1.0)
+    if alpha <= 0:
+        raise Decline("its alpha is not positive")
+    return scaled(build, build.op("Elu", x if alpha == 1 else build.op("Div", x, alpha), alpha=1.0), alpha)
+
+
+@lowering("lower-shrink", on=["Shrink"])
+def lower_shrink(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Shrink with two comparisons and Where.
+
+    Holds for floats, and for signed integers if the bias is whole.
+    """
+    x, bias, threshold = input_at(node, 0), attr(node, "bias", 0.0), attr(node, "lambd", 0.5)
+    if (dtype := dtype_of(build, x)).is_integer():
+        if not dtype.is_signed() or not float(bias).is_integer() or max(abs(bias), abs(threshold)) > dtype.max:
+            raise Decline(f"{dtype.name.lower()} cannot hold its bias and threshold")
+        threshold = math.floor(threshold)
+    above = build.op("Where", build.op("Greater", x, threshold), build.op("Sub", x, bias), 0)
+    return build.op("Where", build.op("Less", x, -threshold), build.op("Add", x, bias), above)
+
+
+@lowering("lower-clip", on=["Clip"])
+def lower_clip(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Clip as Max and Min, which take any bounds: computed, missing, integer or float16.
+
+    A minimum of 0 becomes Relu. A missing bound is no bound, so an infinity on that side stays one.
+    """
+    x = input_at(node, 0)
+    low, high = facts.setting(node, "min"), facts.setting(node, "max")
+    from_zero = low is not None and not isinstance(low, Value) and np.all(np.equal(low, 0))
+    if from_zero and dtype_of(build, x).is_floating_point():
+        x, low = build.op("Relu", x), None
+    for op_type, bound in (("Max", low), ("Min", high)):
+        if isinstance(bound, Value):
+            x = build.op(op_type, x, bound)
+        elif bound is not None:
+            x = build.op(op_type, x, np.asarray(bound, _numpy(build, x)).reshape(()))
+    return x
+
+
+@lowering("lower-castlike", on=["CastLike"])
+def lower_castlike(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write CastLike as a Cast to the type that its second input has."""
+    x, dtype = input_at(node, 0), dtype_of(build, input_at(node, 1))
+    if dtype.name.startswith("FLOAT8"):
+        return build.op("Cast", x, to=dtype, saturate=attr(node, "saturate"), round_mode=attr(node, "round_mode"))
+    return cast(build, x, dtype)

@@ -1,0 +1,59 @@
+"""Comparisons, tests of floats, and logic."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx_ir import Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import attr, input_at, inputs
+from onnxfix.rewrite import Builder, Replacement, lowering
+from onnxfix.rewrite.idioms import dtype_of
+
+
+@lowering("lower-or-equal", on=["GreaterOrEqual", "LessOrEqual"])
+def lower_or_equal(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write `a >= b` as `a > b or a == b`, and `<=` likewise.
+
+    Holds for every input: a comparison with NaN stays false.
+    """
+    left, right = inputs(node)
+    strict, opposite = ("Greater", "Less") if node.op_type == "GreaterOrEqual" else ("Less", "Greater")
+
+    def without_equal() -> Value:
+        unordered = build.op("Or", _is_nan(build, left), _is_nan(build, right))
+        return build.op("Not", build.op("Or", build.op(opposite, left, right), unordered))
+
+    if dtype_of(build, left).is_floating_point() and facts.opset < 11:  # Equal takes floats from opset 11.
+        return without_equal()
+    return build.op("Or", build.op(strict, left, right), build.op("Equal", left, right))
+
+
+@lowering("lower-xor", on=["Xor"])
+def lower_xor(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Xor with Or, And and Not."""
+    if attr(node, "broadcast"):
+        return None
+    both = build.op("And", *inputs(node))
+    return build.op("And", build.op("Or", *inputs(node)), build.op("Not", both))
+
+
+@lowering("lower-isnan", on=["IsNaN"])
+def lower_isnan(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write IsNaN as "neither above 0 nor below 1"."""
+    return _is_nan(build, input_at(node, 0))
+
+
+def _is_nan(build: Builder, x: Value) -> Value:
+    return build.op("Not", build.op("Or", build.op("Greater", x, 0), build.op("Less", x, 1)))
+
+
+@lowering("lower-isinf", on=["IsInf"])
+def lower_isinf(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write IsInf as a comparison with the largest finite number."""
+    x = input_at(node, 0)
+    largest = float(dtype_of(build, x).max)
+    positive, negative = attr(node, "detect_positive", 1), attr(node, "detect_negative", 1)
+    if negative and not positive:
+        return build.op("Less", x, -largest)
+    return build.op("Greater", build.op("Abs", x) if negative else x, largest if positive else np.inf)
