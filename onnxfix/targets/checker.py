@@ -54,8 +54,15 @@ class Checker:
         """What is wrong with one node and the stored constants it reads. It need not be in a graph."""
         return list(self._judge_node(node, self._wanted))
 
+    def constant_findings(self, value: Value) -> list[Finding]:
+        """What would be wrong with a new stored constant, whichever node came to read it."""
+        reader = Node("", "Identity", [], num_outputs=0)
+        rules = [rule for rule in self._rules["weights"] if rule.name != "int64-beyond-int32"]  # depends on the reader
+        return [finding for rule in rules for finding in self._apply(rule, None, self._wanted, value, reader)]
+
     def findings(self, as_stored: bool = False) -> list[Finding]:
         """Everything, in the graph's order. `as_stored` adds faults of the file that writing it anew removes."""
+        self._view.forget()
         found: list[Finding] = []
         if as_stored and (notes := self.model.meta.get("source")) is not None:
             for rule in self._rules["file"]:

@@ -24,6 +24,10 @@ _BROADCASTING = ("Add", "Div", "Max", "Min", "Mul", "Sub", "Sum", "Where")
 class View:
     def __init__(self, model: ir.Model, facts: Facts, plugins: Iterable[str] = ()) -> None:
         self.model, self.facts, self.plugins = model, facts, frozenset(plugins)
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop what was traced through the graph, which edits can outdate."""
         self._blurred: dict[Value, bool] = {}
         self._fed: dict[Value, bool] = {}
         self._widened: dict[Value, bool] = {}
@@ -148,6 +152,8 @@ class View:
                 return value.const_value is not None
             if is_op(node, "Constant", "ConstantOfShape", "QuantizeLinear"):
                 return True
+            if is_op(node, "Cast"):
+                return False
             return [source for source in inputs(node) if self.dtype(source) is DataType.UINT8] or False
 
         return _inherited(value, self._widened, sources)

@@ -49,7 +49,7 @@ def if_branch_shapes_differ(node: Node, view: View) -> Problems:
         broadcasts = same_rank and all(a == b or 1 in (a, b) for a, b in zip(one, other, strict=True))
         for severity, versions in (
             (Severity.PARSER, refusing | (0 if broadcasts else span("8.0"))),
-            (Severity.BUILDER, 0 if same_rank else span("rtx")),
+            (Severity.BUILDER, 0 if same_rank or repairable else span("rtx")),
             (Severity.WRONG_RESULT, span("8.0") if broadcasts else 0),
         ):
             yield Problem(text, versions & conditional, output, severity=severity, repairable=repairable)

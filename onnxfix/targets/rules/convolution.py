@@ -24,11 +24,11 @@ def conv_kernel_not_constant(node: Node, view: View) -> Problems:
 def deconv_kernel_not_constant(node: Node, view: View) -> Problems:
     """ConvTranspose needs its kernel as a stored constant.
 
-    8.0 takes a computed one, but confuses its input and output channels.
+    8.0 takes a computed one, but confuses its input and output channels, and crashes on `output_padding`.
     """
     kernel, channels = view.dim(input_at(node, 1), 1), view.dim(input_at(node, 0), 1)
     confused = isinstance(kernel, int) and isinstance(channels, int) and kernel * attr(node, "group", 1) != channels
-    return view.computed(node, 1, "kernel", ALL if confused else span("6.0-7.2"))
+    return view.computed(node, 1, "kernel", ALL if confused or attr(node, "output_padding") else span("6.0-7.2"))
 
 
 @rule("conv-kernel-varies", on=_BOTH, builder="8.0-8.5", advice="Use MatMul, or TensorRT 8.6.", repairable=False)
@@ -100,6 +100,7 @@ def conv_dynamic_channels(node: Node, view: View) -> Problems:
         yield Problem(text, span("7"), data, severity=Severity.BUILDER)
         if node.op_type == "Conv":
             yield Problem(text, span("8.0-11"), data, severity=Severity.UNKNOWN)
+            yield Problem(text, span("rtx") if attr(node, "group", 1) > 1 else 0, data, severity=Severity.PARSER)
         else:
             yield Problem(text, span("8.0+"), data, severity=Severity.PARSER)
 

@@ -41,9 +41,18 @@ def _is_static_int32(node: Node, view: View) -> bool:
 def slice_axes_missing(node: Node, view: View) -> Problems:
     """From opset 10 a Slice without axes must have bounds for every dim."""
     count, rank = view.dim(optional_input(node, 1), 0), view.rank(input_at(node, 0))
-    if len(node.inputs) == 3 and isinstance(count, int) and rank is not None and count != rank:
+    if optional_input(node, 3) is None and isinstance(count, int) and rank is not None and count != rank:
         versions = span("7.0-8.6") if _is_static_int32(node, view) else ALL
         yield Problem(f"has no axes, and bounds for only {count} of {rank} dims", versions)
+
+
+@rule("slice-steps-missing", on=["Slice"], parser="rtx", advice="Give the steps.")
+def slice_steps_missing(node: Node, view: View) -> Problems:
+    """With stored int32 bounds for only some dims of a static tensor, TensorRT-RTX needs the steps too."""
+    if 3 <= len(node.inputs) < 5 and _is_static_int32(node, view):
+        count, rank = view.dim(input_at(node, 1), 0), view.rank(input_at(node, 0))
+        if rank is not None and count != rank:
+            yield Problem("has int32 bounds but no steps")
 
 
 @rule("slice-bounds", on=["Slice"], wrong="7", advice="Bring the bounds into range; reverse with Gather.")
@@ -118,10 +127,23 @@ def scatter_size(node: Node, view: View) -> Problems:
     """The indices may not be longer than the data in any dim."""
     data, indices = (view.shape(input_at(node, index)) or () for index in (0, 1))
     pairs = zip(data, indices, strict=False)
-    if attr(node, "reduction", "none") == "none" and any(
-        isinstance(room, int) and isinstance(count, int) and count > room for room, count in pairs
-    ):
-        yield Problem("has more indices along a dim than the data has elements")
+    if any(isinstance(room, int) and isinstance(count, int) and count > room for room, count in pairs):
+        versions = ALL if attr(node, "reduction", "none") == "none" else span("8")
+        yield Problem("has more indices along a dim than the data has elements", versions)
+
+
+@rule("tensor-scatter-form", on=["TensorScatter"], parser="10.15+", advice="Use ScatterND.")
+def tensor_scatter_form(node: Node, view: View) -> Problems:
+    """Only a cache of rank 4, in linear mode, is imported."""
+    if attr(node, "mode", "linear") != "linear" or view.rank(input_at(node, 0)) not in (None, 4):
+        yield Problem("is circular, or has a cache whose rank is not 4")
+
+
+@rule("hardmax-dynamic", on=["Hardmax"], parser="10+", advice="Use the Hardmax of opset 13.")
+def hardmax_dynamic(node: Node, view: View) -> Problems:
+    """Below opset 13 the importer flattens the input, and can restore at most one dynamic dim."""
+    if view.opset(node) < 13 and sum(not isinstance(dim, int) for dim in view.shape(input_at(node, 0)) or ()) > 1:
+        yield Problem("has several dynamic dims")
 
 
 @rule("onehot-depth", on=["OneHot"], parser="8.5", advice="Compare with a Range instead.")

@@ -9,7 +9,7 @@ from collections import Counter
 import onnx_ir as ir
 from onnx_ir import DataType, Value
 
-from onnxfix.graph import fed_inputs, produced_by
+from onnxfix.graph import fed_inputs, produced_by, subgraphs
 from onnxfix.report.findings import Severity
 from onnxfix.targets.rule import Problem, Problems, rule
 from onnxfix.targets.rules.types import unsupported_in
@@ -141,7 +141,12 @@ def input_is_output(view: View) -> Problems:
 
 @rule("constant-output", subject="model", parser="7.0-7.1", advice="Put an Identity before the output.")
 def constant_output(view: View) -> Problems:
-    """An output is a stored constant."""
+    """An output is a stored constant, or comes from an If with such a branch."""
     for value in view.model.graph.outputs:
-        if versions := view.weights_in(value):
+        versions = view.weights_in(value)
+        choice = produced_by(value, "If")
+        if choice is not None and view.taken_branch(choice) is not None:  # A misread condition can pick either.
+            for branch in subgraphs(choice):
+                versions |= view.weights_in(branch.outputs[value.index() or 0]) & span("7.1")
+        if versions:
             yield Problem(f"has the stored constant {quoted(value.name)} as an output", versions, value)

@@ -32,9 +32,14 @@ def axes_not_constant(node: Node, view: View) -> Problems:
         yield from view.computed(node, 1, "axes", ALL if view.is_fed(axes) else span("8.0-10.6"))
 
 
-@rule("squeeze-dynamic", on=["Squeeze"], parser="8.0-11", advice="Name the axes to squeeze.", repairable=False)
+@rule(
+    "squeeze-dynamic", on=["Squeeze"], parser="8.0-11", note="rtx", advice="Name the axes to squeeze.", repairable=False
+)
 def squeeze_dynamic(node: Node, view: View) -> Problems:
-    """A Squeeze without axes needs a static shape, or the rank of its result would vary."""
+    """A Squeeze without axes needs a static shape, or the rank of its result would vary.
+
+    TensorRT-RTX keeps every dynamic dim, even when it is 1.
+    """
     axes, data = optional_input(node, 1), input_at(node, 0)
     if not attr(node, "axes") and (axes is None or view.dim(axes, 0) == 0):
         yield Problem(f"has no axes, and its input {shape_text(view.shape(data))} is dynamic", view.dynamic_in(data))
@@ -117,14 +122,15 @@ def space_to_depth(node: Node, view: View) -> Problems:
     data, block = input_at(node, 0), attr(node, "blocksize")
     dims = (view.shape(data) or ())[1:]
     if block == 1:
-        return
-    if view.dynamic_in(data, slice(1, None)) or any(dim % block != 0 for dim in dims):
+        dynamic = view.dynamic_in(data, slice(1, None))
+        yield Problem("is imported without a batch dim, and needs fixed dims", dynamic, severity=Severity.WRONG_RESULT)
+    elif view.dynamic_in(data, slice(1, None)) or any(dim % block != 0 for dim in dims):
         yield Problem("is imported without a batch dim, and its other dims do not fit that", severity=Severity.PARSER)
     else:
         yield Problem("is imported without a batch dim, and gets another shape", severity=Severity.WRONG_RESULT)
 
 
-@rule("eye-like-dynamic", on=["EyeLike"], parser="8.0-11", advice="Compare two Ranges.")
+@rule("eye-like-dynamic", on=["EyeLike"], parser="8.0+", advice="Compare two Ranges.")
 def eye_like_dynamic(node: Node, view: View) -> Problems:
     """The parser writes the matrix out, so it needs a static shape."""
     yield Problem("has an input with dynamic dims", view.dynamic_in(input_at(node, 0)))

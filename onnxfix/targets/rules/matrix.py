@@ -55,7 +55,7 @@ def matmul_vector(node: Node, view: View) -> Problems:
         yield Problem(f"multiplies a vector with a tensor of rank {ranks[1]}, and gets another shape")
 
 
-@rule("matmul-vector-batch", on=["MatMul"], parser="8.0-11", advice=_VECTOR_ADVICE)
+@rule("matmul-vector-batch", on=["MatMul"], parser="8.0+", advice=_VECTOR_ADVICE)
 def matmul_vector_batch(node: Node, view: View) -> Problems:
     """For a vector times a batch of matrices, the importer squeezes the batch dim instead of the vector's."""
     left, right = view.rank(input_at(node, 0)), view.shape(input_at(node, 1))

@@ -84,6 +84,16 @@ def groupnorm_per_channel(node: Node, view: View) -> Problems:
         yield Problem("has a scale per channel, where the layer needs one per group")
 
 
+@rule("lrn-form", on=["LRN"], parser="8.0+", builder="6.0-7.2", advice="Write it out with Pad and AveragePool.")
+def lrn_form(node: Node, view: View) -> Problems:
+    """The window of LRN must be odd and at most 15, and its input of rank 4 or more."""
+    size, rank = attr(node, "size"), view.rank(input_at(node, 0))
+    if size % 2 == 0 or size > 15:
+        yield Problem(f"has {setting('size', size)}; the layer takes odd sizes up to 15")
+    elif rank is not None and rank < 4:
+        yield Problem(f"normalizes a tensor of rank {rank}; the layer needs 4")
+
+
 @rule("dropout-mask", on=["Dropout"], parser="6.0-7.2", advice="Remove the Dropout.")
 def dropout_mask(node: Node, view: View) -> Problems:
     """From opset 10 Dropout may not have its mask output."""

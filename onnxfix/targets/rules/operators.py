@@ -20,21 +20,21 @@ _WITHOUT_EQUIVALENT = frozenset(
     TfIdfVectorizer Unique""".split()  # noqa: SIM905
 )
 _EMPTY_INPUT_FAILS = {
-    "Clip": {1: "7.0-11", 2: "7"},
-    "Conv": {2: "7.0-11"},
+    "Clip": {1: "7.0+", 2: "7"},
+    "Conv": {2: "7.0+"},
     "ConvTranspose": {2: "7.0-11"},
-    "DequantizeLinear": {2: "7.0-11"},
-    "Dropout": {2: "8.0-11"},
-    "Gemm": {2: "7.0-11"},
+    "DequantizeLinear": {2: "7.0+"},
+    "Dropout": {2: "8.0+"},
+    "Gemm": {2: "7.0+"},
     "LayerNormalization": {2: "8.6"},
     "NonMaxSuppression": {2: "8.0-8.4", 3: "8.0-8.4", 4: "8.0-8.4"},
     "Pad": {2: "7.1-8.4"},
-    "QuantizeLinear": {2: "7.0-11"},
+    "QuantizeLinear": {2: "7.0+"},
     "Resize": {3: "7.0-8.4.1"},
-    "Slice": {3: "7.0-11", 4: "7.0-11"},
-    "Split": {1: "8.0-11"},
-    "Squeeze": {1: "8.0-11"},
-    "Trilu": {1: "8.5-11"},
+    "Slice": {3: "7.0-11", 4: "7.0+"},
+    "Split": {1: "8.0+"},
+    "Squeeze": {1: "8.0+"},
+    "Trilu": {1: "8.5+"},
 }
 _EMPTY_ONLY_WHEN_LAST = ("Clip", "Pad")
 _NO_STORED_DATA = {

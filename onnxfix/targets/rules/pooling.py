@@ -76,7 +76,7 @@ def pool_rank(node: Node, view: View) -> Problems:
     if count > 3:
         yield Problem(f"has {count} spatial dims", repairable=False)
     elif count == 1 and node.op_type == "LpPool":
-        yield Problem("has one spatial dim", span("8.0-11"))
+        yield Problem("has one spatial dim", span("8.0+"))
 
 
 @rule(

@@ -51,13 +51,13 @@ def qdq_zero_point(node: Node, view: View) -> Problems:
     yield Problem(text, ALL & ~seen, zero, severity=Severity.BUILDER)
 
 
-@rule("qdq-unsigned", on=["QuantizeLinear"], parser="8.5.2+", wrong="8.0+", advice=_SYMMETRIC)
+@rule("qdq-unsigned", on=["QuantizeLinear"], parser="8.5.2-11", wrong="8.0+", advice=_SYMMETRIC)
 def qdq_unsigned(node: Node, view: View) -> Problems:
     """Quantizing to uint8, which is ONNX's default, runs as int8 and so clips elsewhere."""
     zero = optional_input(node, 2)
     if view.dtype(node.outputs[0]) is not DataType.UINT8 or any(view.numbers(zero) or ()):
         return
-    refusing = span("8.5.2+") if zero is not None and not view.is_widened(zero) else 0
+    refusing = span("8.5.2-11") if zero is not None and not view.is_widened(zero) else 0
     yield Problem("quantizes to uint8", refusing, severity=Severity.PARSER)
     parsing = ALL & ~refusing if zero is not None else span("10+")
     yield Problem("quantizes to uint8, which runs as int8", parsing, severity=Severity.WRONG_RESULT)

@@ -70,12 +70,15 @@ def resize_scales_not_constant(node: Node, view: View) -> Problems:
         yield from view.computed(node, 2 if view.opset(node) >= 11 else 1, "scales")
 
 
-@rule("upsample-mode", on=["Upsample"], parser="7.0-8.2", advice="Use Resize with mode linear.")
+@rule("upsample-mode", on=["Upsample"], parser="7.0+", advice="Use Resize with mode linear.")
 def upsample_mode(node: Node, view: View) -> Problems:
     """7.0 interpolates linearly only up to rank 3, so not in images. The spelling `bilinear` is read from 8.4."""
     mode = attr(node, "mode", "nearest")
     if mode not in ("nearest", "linear"):
-        yield Problem(f"has {setting('mode', mode)}, which the parser does not know")
+        yield Problem(
+            f"has {setting('mode', mode)}, which the parser does not know",
+            span("7.0-8.2" if mode == "bilinear" else "7.0+"),
+        )
     elif mode == "linear" and (rank := view.rank(input_at(node, 0)) or 0) > 3:
         yield Problem(f"interpolates a tensor of rank {rank} linearly; the limit is 3", span("7.0"))
 

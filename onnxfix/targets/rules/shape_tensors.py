@@ -142,7 +142,7 @@ def shape_tensor_not_1d(view: View) -> Problems:
         yield _problem(view, node, value, versions, text)
 
 
-@rule("shape-tensor-producer", subject="model", builder="7.0-8.6", unknown="8.5-11", advice=_FOLD)
+@rule("shape-tensor-producer", subject="model", builder="7.0-8.6", unknown="8.5-8.6", advice=_FOLD)
 def shape_tensor_producer(view: View) -> Problems:
     """A size comes from an operator that cannot make a shape tensor.
 
@@ -165,7 +165,7 @@ def shape_tensor_producer(view: View) -> Problems:
         yield Problem(text, versions & refusing, value, node, Severity.BUILDER, repairable)
         if node.op_type not in ("NonZero", "NonMaxSuppression"):
             text = "computes a value that a size depends on"
-            yield Problem(text, versions & ~refusing & span("8.5-11"), value, node, Severity.UNKNOWN)
+            yield Problem(text, versions & ~refusing, value, node, Severity.UNKNOWN)
 
 
 def _inputs_used_as_sizes(view: View) -> dict[Value, Versions]:
@@ -183,8 +183,8 @@ def _is_short_integers(value: Value, view: View) -> bool:
 @rule(
     "size-from-data",
     subject="model",
-    parser="rtx",
-    builder="7.0-11",
+    builder="7.0-8.4",
+    unknown="8.5-8.6",
     advice="Make the size a constant, or compute it from shapes.",
     repairable=False,
 )
@@ -193,6 +193,22 @@ def size_from_data(view: View) -> Problems:
     for value, versions in _inputs_used_as_sizes(view).items():
         if not _is_short_integers(value, view):
             yield Problem(f"computes a size from the values of its input {quoted(value.name)}", versions, value)
+
+
+@rule(
+    "size-from-float-input",
+    on=["Range", "Resize", "Upsample"],
+    parser="rtx",
+    builder="8.5-11",
+    advice="Feed integer sizes instead, or store the values.",
+    repairable=False,
+)
+def size_from_float_input(node: Node, view: View) -> Problems:
+    """Scales, or the bounds of a Range, come straight from a float input. An input used as a size must be integer."""
+    for value, versions in _size_inputs(node, view):
+        dtype = view.dtype(value)
+        if value.is_graph_input() and value.graph is view.model.graph and dtype is not None and not dtype.is_integer():
+            yield Problem(f"takes its size from the float input {quoted(value.name)}", versions, value)
 
 
 @rule(

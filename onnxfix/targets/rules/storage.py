@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from onnx_ir import DataType
+from collections.abc import Iterator
 
-from onnxfix.graph import constant_tensor, inputs, named_values, subgraphs, use_count, walk
-from onnxfix.io import SourceNotes
+import onnx_ir as ir
+from onnx_ir import DataType, Value
+
+from onnxfix.graph import attr, constant_tensor, inputs, named_values, produced_by, subgraphs, use_count, walk
+from onnxfix.io import SourceNotes, stored_raw
 from onnxfix.report.findings import Severity
 from onnxfix.targets.rule import Problem, Problems, rule
 from onnxfix.targets.versions import span
@@ -67,21 +70,25 @@ def spelled_domain(notes: SourceNotes, view: View) -> Problems:
         yield Problem("spells the standard domain 'ai.onnx', where the parser expects an empty name")
 
 
+def _stored_tensors(graph: ir.Graph) -> Iterator[tuple[Value, ir.TensorProtocol]]:
+    for value in named_values(graph):
+        filler = produced_by(value, "ConstantOfShape")
+        tensor = constant_tensor(value) if filler is None else attr(filler, "value")
+        if tensor is not None and (value.is_initializer() or use_count(value)):
+            yield value, tensor
+
+
 @rule("typed-storage", subject="file", parser="7.0", wrong="7.1-8.2", advice=_REWRITE)
 def typed_storage(notes: SourceNotes, view: View) -> Problems:
     """Weights lie in a typed field rather than in `raw_data`.
 
     7.0 fails on that for every type but float, int32, int64 and bool; 7.1 to 8.2 misread float16.
     """
-    typed = set(notes.typed_storage)
     readable = (DataType.FLOAT, DataType.INT32, DataType.INT64, DataType.BOOL)
-    for value in named_values(view.model.graph) if typed else ():
-        tensor = constant_tensor(value) if value.name in typed else None
-        if tensor is None or tensor.dtype in readable or tensor.size == 0:
+    for value, tensor in _stored_tensors(view.model.graph) if notes.typed_storage else ():
+        if stored_raw(tensor) or tensor.dtype in readable or tensor.size == 0:
             continue
-        if not value.is_initializer() and not use_count(value):
-            continue
-        text = f"stores the {type_name(tensor.dtype)} weights {quoted(value.name)} outside raw_data"
+        text = f"stores the {type_name(tensor.dtype)} weights of {quoted(value.name)} outside raw_data"
         yield Problem(f"{text}, which stops the parser", span("7.0"), value, severity=Severity.PARSER)
         if tensor.dtype is DataType.FLOAT16 and tensor.size > 1:
             yield Problem(f"{text}, where they are misread", span("7.1-8.2"), value, severity=Severity.WRONG_RESULT)

@@ -8,6 +8,7 @@ from onnx_ir import DataType, Node, Value
 
 from onnxfix.graph import attr, input_at, inputs, is_op, optional_input, produced_by
 from onnxfix.report.findings import Severity
+from onnxfix.targets.operators import IMPORTERS
 from onnxfix.targets.rule import Problem, Problems, rule
 from onnxfix.targets.versions import ALL, Versions, span
 from onnxfix.targets.view import View, type_name
@@ -44,7 +45,6 @@ _NO_BOOL = _table(
     (f"{_ARITHMETIC} DepthToSpace Pow Resize SpaceToDepth Upsample", "7.1+", "7.0"),
     ("ReduceMax ReduceMin", "10+", "7.0-8.6"),
     ("ScatterND", "", "8.0"),
-    ("Trilu", "", "8.5-11"),
 )
 _NO_INTEGERS = _table(
     (f"{_ACTIVATIONS} PRelu", "7.0+", ""),
@@ -61,7 +61,7 @@ _SAME_TYPE = (*_ARITHMETIC.split(), "Concat", "Equal", "MatMul", "Mod", "PRelu")
 _UINT8_CHECKED_BY_PARSER = f"""{_ACTIVATIONS} {_UNARY} Abs ArgMax ArgMin Clip Concat DepthToSpace DequantizeLinear
     Einsum Expand EyeLike Gather GatherElements GatherND GridSample Mod NonZero OneHot Pad Resize ReverseSequence
     Scatter ScatterElements ScatterND Shrink Sign Slice SpaceToDepth Split Tile TopK Trilu Upsample Where""".split()
-_UINT8_PASSED_ON = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Transpose")
+_UINT8_PASSED_ON = ("Cast", "CastLike", "Identity", "Shape", "Size")
 
 
 def _data(node: Node) -> Iterator[Value]:
@@ -105,25 +105,29 @@ def integer_power(node: Node, view: View) -> Problems:
             return
 
 
-@rule("int8-operand", on=["Clip", "Shrink"], parser="8.2+", advice="Cast to float around the node.")
+@rule("int8-operand", on=["Clip", "Mod", "Shrink"], parser="8.2+", advice="Cast to float around the node.")
 def int8_operand(node: Node, view: View) -> Problems:
     """To TensorRT int8 is a quantized float, not an integer, and some importers refuse it."""
     data = input_at(node, 0)
     if view.dtype(data) is DataType.INT8:
         computed_bounds = any(view.tensor_in(value) & span("8.4+") or value is None for value in node.inputs[1:])
-        versions = span("8.4") if is_op(node, "Shrink") else ALL if computed_bounds else 0
+        versions = {
+            "Clip": ALL if computed_bounds else span("10-11") if len(node.inputs) > 1 else 0,
+            "Mod": 0 if attr(node, "fmod") else ALL,
+            "Shrink": span("8.4"),
+        }[node.op_type]
         yield Problem(f"works on {quoted(data.name)} of type int8", versions, data)
 
 
 @rule("uint8-operand", parser="8.5+", builder="8.5-11", advice="Cast the input to float first.")
 def uint8_operand(node: Node, view: View) -> Problems:
     """From 8.5 an input may be uint8, but nothing computes on it: it must be cast to float or float16 first."""
-    if node.op_type in _UINT8_PASSED_ON or node.op_type == "Unsqueeze":
+    if node.op_type not in IMPORTERS or node.op_type in _UINT8_PASSED_ON:
         return
     for value in _data(node):
         if view.dtype(value) is DataType.UINT8 and not view.is_widened(value):
             text = f"works on {quoted(value.name)} of type uint8, which can only be cast"
-            parser = ALL if node.op_type in _UINT8_CHECKED_BY_PARSER else span("rtx")
+            parser = ALL if node.op_type in _UINT8_CHECKED_BY_PARSER else 0 if is_op(node, "Equal") else span("rtx")
             yield Problem(text, parser, value, severity=Severity.PARSER)
             yield Problem(text, ALL & ~parser, value, severity=Severity.BUILDER)
             return

@@ -5,6 +5,7 @@ from __future__ import annotations
 from onnx_ir import Node
 
 from onnxfix.graph import attr, input_at
+from onnxfix.report.findings import Severity
 from onnxfix.targets.rule import Problem, Problems, rule, setting
 from onnxfix.targets.view import View, shape_text
 
@@ -33,10 +34,18 @@ def nms_shapes(node: Node, view: View) -> Problems:
         yield Problem(f"has boxes of shape {shape_text(view.shape(boxes))}", tensor=boxes)
 
 
-@rule("rtx-missing-kernel", on=[*_NMS, "NonZero", "RoiAlign"], builder="rtx", advice=_CUT_OFF, repairable=False)
+@rule("rtx-missing-kernel", on=[*_NMS, "NonZero"], parser="rtx", builder="rtx", advice=_CUT_OFF, repairable=False)
 def rtx_missing_kernel(node: Node, view: View) -> Problems:
-    """TensorRT-RTX has importers for NonMaxSuppression, NonZero and RoiAlign, but cannot build them."""
-    yield Problem("has no implementation in TensorRT-RTX")
+    """TensorRT-RTX lists NonMaxSuppression and NonZero as supported, but cannot build the one or import the other."""
+    severity = Severity.PARSER if node.op_type == "NonZero" else Severity.BUILDER
+    repairable = severity is Severity.PARSER and not view.is_fed(input_at(node, 0))
+    yield Problem("has no implementation in TensorRT-RTX", severity=severity, repairable=repairable)
+
+
+@rule("rtx-roi-align", on=["RoiAlign"], unknown="rtx", advice="Try it on the device.", repairable=False)
+def rtx_roi_align(node: Node, view: View) -> Problems:
+    """TensorRT-RTX imports RoiAlign through a plugin that cannot be created without a GPU, so this is untested."""
+    yield Problem("needs a plugin that is known to fail without a GPU")
 
 
 @rule("roi-align-default", on=["RoiAlign"], wrong="8.5-11", advice="Write sampling_ratio=0.")
@@ -60,9 +69,10 @@ def grid_sample_rank(node: Node, view: View) -> Problems:
         yield Problem(f"samples a tensor of rank {rank}")
 
 
-@rule("stft-complex", on=["STFT"], parser="10.5+", advice="Transform the two parts separately.", repairable=False)
-def stft_complex(node: Node, view: View) -> Problems:
-    """The signal must be real."""
+@rule("stft-form", on=["STFT"], parser="10.5+", advice="Store the step; transform a complex signal in two parts.")
+def stft_form(node: Node, view: View) -> Problems:
+    """The signal must be real, and the frame step a stored constant."""
+    yield from view.computed(node, 1, "frame step")
     signal = input_at(node, 0)
-    if view.rank(signal) == 3 and view.dim(signal, 2) == 2:
-        yield Problem("has a complex signal", tensor=signal)
+    if view.rank(signal) == 3 and view.dim(signal, 2) != 1:
+        yield Problem("has a signal that is not known to be real", tensor=signal, repairable=False)

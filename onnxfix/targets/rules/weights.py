@@ -54,19 +54,24 @@ def weights_type(value: Value, reader: Node | None, view: View) -> Problems:
 def empty_tensor(value: Value, reader: Node | None, view: View) -> Problems:
     """A stored constant has no elements, like the `roi` that exporters give Resize.
 
-    An empty initializer fails even if nothing reads it.
+    An empty initializer fails even if nothing reads it, unless it is int64.
     """
     tensor = constant_tensor(value)
-    if tensor is not None and tensor.size == 0 and (reader is not None or value.is_initializer()):
+    if tensor is None or tensor.size != 0:
+        return
+    if reader is not None if value.producer() is not None else tensor.dtype is not DataType.INT64:
         yield Problem(f"{_holds(reader)} the empty constant {quoted(value.name)}, which cannot be loaded", tensor=value)
 
 
-@rule("empty-operand", subject="weights", builder="7.1-8.2", advice="Drop the operand.")
+@rule("empty-operand", subject="weights", builder="7.1-8.2", advice="Drop the operand; make a scalar with Squeeze.")
 def empty_operand(value: Value, reader: Node | None, view: View) -> Problems:
-    """An empty constant is used as data. Before 8.4 it loses its shape and type while loading."""
+    """An empty constant loses its shape and type while loading. As the shape of a scalar it works from 8.0."""
     tensor = constant_tensor(value)
-    if tensor is not None and tensor.size == 0 and is_op(reader, "Concat", "Gather", "Where", "Cast"):
-        yield Problem(f"reads the empty constant {quoted(value.name)}, which loses its shape and type", tensor=value)
+    if tensor is None or tensor.size or reader is None or not reader.outputs:
+        return
+    if not is_op(reader, "Resize", "Squeeze") and not reader.op_type.startswith("Reduce"):
+        versions = span("7" if is_op(reader, "Reshape") and reader.inputs[0] is not value else "7.1-8.2")
+        yield Problem(f"reads the empty constant {quoted(value.name)}, which loses its shape and type", versions, value)
 
 
 @rule("bool-constant", subject="weights", wrong="7", advice="Store it as int32, and compare it with 0.")
