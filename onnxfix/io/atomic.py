@@ -6,9 +6,11 @@ import contextlib
 import errno
 import os
 import shutil
+import signal
 import stat
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -83,12 +85,25 @@ def workspace(target: Path) -> Iterator[Path]:
     parent = Path(tempfile.gettempdir()) if is_stream(target) else target.parent
     _remove_abandoned(parent)
     folder = parent / f"{_PREFIX}{os.urandom(6).hex()}{_SUFFIX}"
-    try:
-        folder.mkdir(0o700)
-        with _claim(folder):
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with _unwinding_when_killed():
+        try:
+            folder.mkdir(0o700)
+            with _claim(folder):
+                yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _unwinding_when_killed() -> Iterator[None]:
+    """Let `kill` or a closed terminal end the process through its `finally` blocks, unless it has its own handler."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.SIG_DFL)
+                    signal.signal(number, lambda received, _: sys.exit(128 + received))
+        yield
 
 
 @contextlib.contextmanager

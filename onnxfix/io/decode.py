@@ -26,6 +26,7 @@ from onnxfix.io.value_types import read_type
 from onnxfix.text import quoted
 
 # Keys in `meta`. Model.clone() keeps the graph's, not the model's.
+DATA_FILES = "data_files"
 TRAINING_INFO = "training_info"
 QUANTIZATION = "quant_parameter_tensor_names"
 
@@ -101,6 +102,7 @@ class _Decoder:
             device_configurations=tuple(map(ir.serde.deserialize_model_configuration, proto.configuration)),
         )
         validate.check_calls(model)
+        graph.meta[DATA_FILES] = self._storage.data_files
         self._notes.external_data = self._storage.locations
         model.meta["source"] = self._notes
         return model

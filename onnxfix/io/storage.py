@@ -110,6 +110,12 @@ class Storage:
         """The data files seen so far, as the model names them."""
         return [location for location in self._by_location if not location.startswith("\0")]
 
+    @property
+    def data_files(self) -> frozenset[Path]:
+        """Their real paths."""
+        own = self._path and self._path.resolve()
+        return frozenset(path for path in self._files if path != own)
+
     def region(self, tensor: TensorProto, size: int) -> Region:
         """Where an external tensor of `size` bytes lies."""
         entries = {entry.key: entry.value for entry in tensor.external_data}

@@ -17,6 +17,7 @@ import onnx_ir as ir
 
 from onnxfix.errors import OutputError
 from onnxfix.io import atomic, limits, wire
+from onnxfix.io.decode import DATA_FILES
 from onnxfix.io.encode import encode
 from onnxfix.io.tensors import byte_size, chunks, inference_may_read
 from onnxfix.text import quoted
@@ -73,6 +74,10 @@ def stage(model: ir.Model, path: str | os.PathLike[str], single_file: bool = Fal
         with atomic.writing(path):
             # Data is looked for beside the name that a model is opened by, so then a link is replaced.
             target = atomic.destination(path, follow_link=fits)
+            if Path(os.path.realpath(target)) in model.graph.meta.get(DATA_FILES, ()):
+                raise OutputError(
+                    f"Cannot write {quoted(os.fspath(path))}: it holds the input's weights. Choose another name."
+                )
             if not fits and (single_file or atomic.is_stream(target)):
                 raise OutputError(
                     f"Cannot write {quoted(os.fspath(path))} as one file: the model has {size / 2**30:.1f} GiB, "
