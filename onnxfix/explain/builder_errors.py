@@ -68,6 +68,7 @@ BUILDER_ERRORS = (
         "A shape is computed through a 2-D tensor, as in the Reshape to [-1, 2] that PyTorch writes for every Pad. "
         "TensorRT before 8.5 computes shapes only in 0 or 1 dims.",
         "Store the result as a constant, or compute it with 1-D operators.",
+        rules=("shape-tensor-not-1d",),
         repairable=True,
     ),
     Cause(
@@ -83,6 +84,7 @@ BUILDER_ERRORS = (
         "A shape is computed with floats, with an operator that this TensorRT does not allow in shape arithmetic "
         "(such as Floor, TopK, OneHot or a scatter), or from the data itself.",
         "Store the shape as a constant or compute it with integer arithmetic. If it depends on the data, fix the size.",
+        rules=("shape-tensor-producer", "shape-tensor-float", "shape-tensor-bool", "size-from-data"),
         repairable=True,
     ),
     Cause(
@@ -91,6 +93,7 @@ BUILDER_ERRORS = (
         "The two branches of an If give different shapes, which TensorRT does not allow. PyTorch writes such an If "
         "for each squeeze of a dynamic dim.",
         "Work out the condition from the shapes, and keep only the branch that runs.",
+        rules=("if-branch-shapes-differ",),
         repairable=True,
     ),
     Cause(
@@ -98,19 +101,23 @@ BUILDER_ERRORS = (
         ("K exceeds the maximum value", "Invalid TopK K", "MAX_TOPK_K"),
         "TopK's K is above 3840, the most that TensorRT takes.",
         "Export the model with a smaller K, such as fewer candidates before NMS. That changes the results.",
+        rules=("topk-limit",),
     ),
     Cause(
         "tensor-too-large",
         ("volume exceeds", "volume of a tensor cannot exceed"),
         "At the largest size of the profile, a tensor has 2^31 elements or more.",
         "Lower --maxShapes, or process the input in tiles or smaller batches.",
+        rules=("input-size",),
     ),
     Cause(
         "dim-name-shared",
         ("all named dimensions that share the same name", "Dimensions with name ... must be equal"),
         "From 8.2, input dims that have the same name must have the same size, and the shapes given make two of "
         "them differ.",
-        "Export the model with a name of its own for each independent dim, or give those dims equal sizes.",
+        "Give each independent dim a name of its own, or give those dims equal sizes.",
+        rules=("shared-dim-name",),
+        repairable=True,
     ),
     Cause(
         "channels-dynamic",
@@ -118,6 +125,7 @@ BUILDER_ERRORS = (
         "TensorRT cannot tell how many channels go into this convolution. It loses track after a Reshape with -1 "
         "or a Resize by sizes.",
         "Write the channel count into the Reshape, resize by scales, or fix the input's channel dim.",
+        rules=("conv-dynamic-channels",),
         repairable=True,
     ),
     Cause(
@@ -161,6 +169,7 @@ BUILDER_ERRORS = (
         "The node's inputs differ in type. TensorRT 10 no longer treats INT64 as INT32, and a strongly typed build "
         "does not mix FLOAT with FLOAT16.",
         "Cast the inputs to one type, or start again from the model as it was before its types were edited.",
+        rules=("mixed-types",),
         repairable=True,
     ),
     Cause(
@@ -186,6 +195,7 @@ BUILDER_ERRORS = (
         ),
         "This TensorRT does not run the operator on that element type, typically BOOL or an integer.",
         "Cast to a type that it takes before the node, and back after it.",
+        rules=("bool-operand", "integer-operand", "integer-power", "int8-operand"),
         repairable=True,
     ),
     Cause(

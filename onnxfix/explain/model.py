@@ -25,7 +25,7 @@ def examine(explanation: Explanation, path: Path) -> Explanation:
     model = read_model(path)
     targets = resolve_targets(explanation.version.targets)
     checker = Checker(model, Facts(model), targets, plugins=explanation.run.plugins)
-    findings = [finding for finding in checker.findings() if finding.blocks]
+    findings = [finding for finding in checker.findings(as_stored=True) if finding.blocks]
     index = _NodeIndex(model)
     errors = tuple(_placed(error, index, findings) for error in explanation.errors)
     used = {finding for error in errors for finding in error.findings}
@@ -52,7 +52,9 @@ class _NodeIndex:
 
     def logged(self, logged: LoggedNode) -> Node | None:
         """Names are surer than the number, which any edit of the model shifts."""
-        node = self._by_output.get(logged.output or "") or self._by_name.get(logged.name or "")
+        output = logged.output or (logged.name or "").partition("node_of_")[2]  # the parser's name for an unnamed node
+        node = self._by_name.get(logged.name or "") if not logged.output else None
+        node = node or self._by_output.get(output)
         unnamed = not logged.output and not logged.name
         if unnamed and logged.index is not None and logged.index < len(self.in_file_order):
             node = self.in_file_order[logged.index]
@@ -78,15 +80,23 @@ def _placed(error: Error, index: _NodeIndex, findings: Sequence[Finding]) -> Err
     here = [f for f in findings if (f.op, f.node) in places or (error.graph_input and f.tensor == error.graph_input)]
     if error.cause is None:  # Only a refusal can account for an error.
         here = [finding for finding in here if finding.severity is not Severity.WRONG_RESULT]
-    matching = [finding for finding in here if finding.rule in error.rules]
-    if not matching and not logged:  # The log names no node: take the first that has this fault.
-        matching = [f for f in findings if f.rule in error.rules and error.missing_op in (None, f.op)][:1]
+    matching = [finding for finding in here if finding.rule in error.rules] or here
+    if not matching and (node or not logged):
+        matching = [finding for finding in findings if _could_be_it(finding, error, placed=node is not None)][:1]
     return replace(
         error,
         node=index.describe(node) if node else error.node,
         found_in_model=True if node else False if logged else None,
-        findings=tuple(matching or here),
+        findings=tuple(matching),
     )
+
+
+def _could_be_it(finding: Finding, error: Error, placed: bool) -> bool:
+    """For an error with no finding at its node, or with no node: the parser stops at the first such fault."""
+    op = error.missing_op or (error.node.op if error.node and not placed else None)
+    if error.cause is None:
+        return finding.severity is Severity.PARSER and op is not None and finding.op == op
+    return finding.rule in error.rules and op in (None, finding.op)
 
 
 def _with_bodies(node: Node) -> list[Node]:

@@ -8,10 +8,12 @@ from onnxfix.explain.builder_errors import BUILDER_ERRORS
 from onnxfix.explain.causes import Catalogue, Cause
 from onnxfix.explain.failures import Failure, LoggedNode, distinct, layer_in
 from onnxfix.explain.lines import Level, Line
+from onnxfix.explain.model_errors import MODEL_ERRORS
 from onnxfix.explain.notices import ECHOES, HARMLESS, PLUGIN_LOOKUP, WARNINGS_THAT_MATTER, only_says_it_failed
-from onnxfix.explain.parser_errors import MISSING_OPERATOR, PARSER_ERRORS
+from onnxfix.explain.operator_errors import MISSING_OPERATOR, OPERATOR_ERRORS
 
-_ERRORS = Catalogue(*PARSER_ERRORS, *BUILDER_ERRORS)
+_PARSER_ERRORS = (*OPERATOR_ERRORS, *MODEL_ERRORS)
+_ERRORS = Catalogue(*_PARSER_ERRORS, *BUILDER_ERRORS)
 _ECHOES = Catalogue(*ECHOES)
 _NOTICES = Catalogue(*WARNINGS_THAT_MATTER, *HARMLESS, PLUGIN_LOOKUP)
 _ERRORS_LOGGED_AS_WARNINGS = {"calibration-cache-rejected", "no-usable-gpu"}
@@ -241,7 +243,7 @@ class _Scanner:
         if cause is None and (only_says_it_failed(message) or (self._found and not self._in_progress.op)):
             self._result.echoes.append(line._replace(text=message))
             return
-        while_parsing = self._in_progress.op is not None or cause in PARSER_ERRORS
+        while_parsing = self._in_progress.op is not None or cause in _PARSER_ERRORS
         failure = Failure(line.number, message, cause, replace(self._in_progress), while_parsing)
         self._absorb_context(failure)
         self._found.append(failure)
@@ -277,7 +279,7 @@ class _Scanner:
     def _add_library_error(self, line: Line, message: str, cause: Cause | None) -> None:
         named = _MISSING_OP.search(message) if cause is MISSING_OPERATOR else None
         node = LoggedNode(op=self._in_progress.op, name=self._in_progress.name)
-        failure = Failure(line.number, message, cause, node, node.op is not None or cause in PARSER_ERRORS)
+        failure = Failure(line.number, message, cause, node, node.op is not None or cause in _PARSER_ERRORS)
         failure.layer, failure.missing_op = layer_in(message), named[1] if named else None
         self._found.append(failure)
 

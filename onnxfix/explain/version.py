@@ -68,7 +68,7 @@ _CLUES = [
     (r"must have 0 or 1 reshape dimensions", "7.0-8.4", _ERROR),
 ]
 # Source line numbers move with every release. A path before the file name means a rebuilt parser, so it is no guide.
-_LINE_NUMBERS = {
+_LINE_NUMBERS: dict[re.Pattern[str], dict[str, tuple[int, ...]]] = {
     re.compile(r"ModelImporter\.cpp(?<![/\\].{17}):(\d{3}):\s+While parsing node"): {
         "8.0": (720,),
         "8.2": (780,),

@@ -1,13 +1,19 @@
 """Every known error, in every shape of line."""
 
+import importlib
+
 import pytest
 
 from onnxfix.explain.builder_errors import BUILDER_ERRORS
+from onnxfix.explain.model_errors import MODEL_ERRORS
 from onnxfix.explain.notices import HARMLESS, WARNINGS_THAT_MATTER
-from onnxfix.explain.parser_errors import PARSER_ERRORS
+from onnxfix.explain.operator_errors import OPERATOR_ERRORS
+from onnxfix.targets.rule import RULES
 from tests.explain import logs
 from tests.explain.logs import STAMP, causes, explain
+from tests.helpers import ROOT
 
+ERRORS = (*OPERATOR_ERRORS, *MODEL_ERRORS, *BUILDER_ERRORS)
 FAILED = "Assertion failed: "
 AT_A_NODE = [
     ("resize-scales-not-constant", "Upsample", FAILED + "scales_input.is_weights()"),
@@ -125,10 +131,22 @@ NOT_THE_CAUSE = [
 
 
 def test_each_known_error_has_a_case_here_and_a_name_of_its_own():
-    names = [cause.name for cause in (*PARSER_ERRORS, *BUILDER_ERRORS, *HARMLESS, *WARNINGS_THAT_MATTER)]
+    names = [cause.name for cause in (*ERRORS, *HARMLESS, *WARNINGS_THAT_MATTER)]
 
     assert len(set(names)) == len(names)
-    assert {case[0] for case in AT_A_NODE + ON_THEIR_OWN} == {c.name for c in (*PARSER_ERRORS, *BUILDER_ERRORS)}
+    assert {case[0] for case in AT_A_NODE + ON_THEIR_OWN} == {c.name for c in ERRORS}
+
+
+def test_the_rules_that_errors_point_to_exist():
+    importlib.import_module("onnxfix.targets.rules")
+
+    assert {rule for cause in ERRORS for rule in cause.rules} - set(RULES) == set()
+
+
+def test_the_manual_lists_each_known_error():
+    manual = (ROOT / "docs" / "explain.md").read_text()
+
+    assert [cause.name for cause in ERRORS if f"`{cause.name}`" not in manual] == []
 
 
 @pytest.mark.parametrize(("cause", "op", "reason"), AT_A_NODE)

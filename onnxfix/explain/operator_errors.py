@@ -1,4 +1,4 @@
-"""Errors of the ONNX parser. The first entry that fits a message wins, so narrow ones come before wide ones."""
+"""The parser's errors about one operator. The first entry that fits wins, so narrow ones come before wide ones."""
 
 from onnxfix.explain.causes import Cause
 
@@ -17,16 +17,18 @@ MISSING_OPERATOR = Cause(
     "for any operator that it lacks.",
     "A standard ONNX operator has to be written with older ones. Only a custom operator needs its plugin "
     "library loaded: trtexec --plugins=LIB.so, or --staticPlugins from 8.6.",
+    rules=("unsupported-operator", "local-function", "plugin-unavailable"),
     repairable=True,
 )
 
-PARSER_ERRORS = (
+OPERATOR_ERRORS = (
     Cause(
         "standard-plugin-missing",
         ("plugin was not found in the plugin registry", "plugin creator ... was not found in plugin registry"),
         "The parser imports this operator through one of TensorRT's standard plugins, and that plugin is not loaded.",
         "Call initLibNvInferPlugins (Python: trt.init_libnvinfer_plugins) before parsing. TensorRT-RTX has no "
         "standard plugins: there the operator has to leave the model.",
+        rules=("rtx-missing-kernel",),
         repairable=True,
     ),
     MISSING_OPERATOR,
@@ -44,6 +46,7 @@ PARSER_ERRORS = (
         "This TensorRT takes them only as a stored constant, and folds nothing by itself.",
         "Store the scales as an initializer. Exporters often compute them from the input's shape although they "
         "are the same for every size, so dynamic dims can stay.",
+        rules=("upsample-scales-not-constant", "resize-scales-not-constant", "size-from-data"),
         repairable=True,
     ),
     Cause(
@@ -68,6 +71,16 @@ PARSER_ERRORS = (
         "rounding mode.",
         "Use a mode or other operators that give the same values. Failing that, move to a newer TensorRT or "
         "accept slightly different results.",
+        rules=(
+            "resize-transformation",
+            "resize-nearest-mode",
+            "resize-cubic",
+            "resize-to-one-pixel",
+            "resize-leading-dims",
+            "resize-antialias",
+            "resize-aspect-ratio",
+            "upsample-mode",
+        ),
         repairable=True,
     ),
     Cause(
@@ -76,81 +89,8 @@ PARSER_ERRORS = (
         "An input of this Resize, usually its unused roi, is an empty Constant. TensorRT 7.0 drops empty constants "
         "and then misses them.",
         "Give the node a roi that is not empty, and scales in place of sizes.",
+        rules=("empty-tensor",),
         repairable=True,
-    ),
-    Cause(
-        "undefined-input",
-        ("tensors().count(inputName)", "tensors.count(input_name)", "Node input was not registered"),
-        "The node reads a tensor that the parser does not have: no node makes it, it is an empty Constant on 7.0, "
-        "or the parser is older than the model's format and skipped the weights.",
-        "Remove empty constants and dangling names, and sort the nodes.",
-        repairable=True,
-    ),
-    Cause(
-        "uint8",
-        (
-            "Unsupported ONNX data type: UINT8",
-            "legalUINT8",
-            "does not support UINT8",
-            "input type of UINT8",
-            "!= DataType::kUINT8",
-            "<Cast> ... == DataType::kFLOAT ||",
-            "Found unsupported datatype (2)",
-            "input has type UInt8 but",
-            'notInvalidType ... {"UINT8"}',
-        ),
-        "The model has a UINT8 tensor. TensorRT takes UINT8 only from 8.5 on, and only as an input or output "
-        "that is cast to or from a float at once.",
-        "Make the tensor FLOAT. If it is an input, your program then has to feed floats.",
-        repairable=True,
-    ),
-    Cause(
-        "double",
-        ("Unsupported ONNX data type: DOUBLE", "Found unsupported datatype (11)"),
-        "The model has a DOUBLE tensor, often a Python number that the exporter left as it was. TensorRT before 8.0 "
-        "refuses DOUBLE.",
-        "Make it FLOAT.",
-        repairable=True,
-    ),
-    Cause(
-        "unsupported-type",
-        (
-            "Unsupported ONNX data type",
-            "Unsupported cast",
-            "Unsupported data type for the Cast",
-            "Found unsupported datatype",
-            "convertDtype(",
-        ),
-        "An input, an output or a Cast has an element type that this TensorRT lacks, typically UINT8 or DOUBLE.",
-        "Use FLOAT or INT32 in its place.",
-        repairable=True,
-        vague=True,
-    ),
-    Cause(
-        "external-data",
-        (
-            "Failed to open file",
-            "Failed to read weights from external file",
-            "size for the external weights",
-            "are not allowed in ONNX external weights",
-        ),
-        "The model keeps its weights in other files, and the parser could not read one. It looks for them beside "
-        "the model, which it can do only when it is given the model's path.",
-        "Copy the data files with the model, and call parse_from_file in place of parse.",
-    ),
-    Cause(
-        "initializer-refused",
-        (
-            "convertOnnxWeights(",
-            "Failed to import initial",
-            "Size mismatch when importing initializer",
-            "Unable to convert ONNX weights",
-        ),
-        "The parser could not read a stored tensor: it is empty (7.0), has a type that this TensorRT lacks, or lies "
-        "in an external file that is missing or that 7.0 cannot read.",
-        "Remove empty tensors, change the type, and keep the weights inside the model file.",
-        repairable=True,
-        vague=True,
     ),
     Cause(
         "axes-as-input",
@@ -158,6 +98,7 @@ PARSER_ERRORS = (
         "From opset 13, Squeeze and Unsqueeze take their axes as an input. TensorRT 7 knows only the attribute.",
         "Take the whole model down to opset 11. Mending this node alone is not enough: TensorRT 7 reads opset 13's "
         "Softmax, Split and ReduceSum wrongly without a word.",
+        rules=("axes-attribute-missing",),
         repairable=True,
     ),
     Cause(
@@ -165,6 +106,7 @@ PARSER_ERRORS = (
         ("Attribute not found: pads",),
         "From opset 11, Pad takes its pads as an input. TensorRT 7.0 knows only the attribute.",
         "Write Pad in its opset 10 form, or merge it into the convolution after it.",
+        rules=("pads-attribute-missing",),
         repairable=True,
     ),
     Cause(
@@ -172,6 +114,7 @@ PARSER_ERRORS = (
         ("Attribute not found: allowzero",),
         "TensorRT 8.0 to 8.4.1 demands the optional allowzero attribute on every Reshape from opset 14 on.",
         "Write allowzero=0 on each Reshape.",
+        rules=("reshape-allowzero-missing",),
         repairable=True,
     ),
     Cause(
@@ -179,6 +122,7 @@ PARSER_ERRORS = (
         ("Attribute not found: value", 'attrs.count("sparse_value")'),
         "A Constant holds its data in value_float, value_ints or the like. This TensorRT reads only `value`.",
         "Store the data as a tensor.",
+        rules=("constant-attribute",),
         repairable=True,
     ),
     Cause(
@@ -187,21 +131,15 @@ PARSER_ERRORS = (
         "The parser demands an attribute that the node lacks: the model's opset is newer than this TensorRT, or "
         "the node is a plugin and TensorRT 7 wants every one of its fields.",
         "Lower the opset, or write the attribute out.",
+        rules=("plugin-field-missing",),
         repairable=True,
-    ),
-    Cause(
-        "implicit-batch",
-        ("only supports TensorRT INetworkDefinitions with an explicit batch", "hasImplicitBatchDimension()"),
-        "The network was created in implicit-batch mode, which the ONNX parser does not take. The model is not at "
-        "fault.",
-        "Add --explicitBatch to trtexec. In Python: "
-        "builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)).",
     ),
     Cause(
         "topk-k-not-constant",
         ("input K as an initializer", "<TopK> ... is_weights()"),
         "TopK's K is computed, often as min(k, size). TensorRT before 8.6 takes K only as a stored constant.",
         "Store K as an initializer; that needs a size that is fixed or known to be large enough.",
+        rules=("topk-k-not-constant",),
         repairable=True,
     ),
     Cause(
@@ -209,6 +147,7 @@ PARSER_ERRORS = (
         ("Clip min value must be an init", "Clip max value", "<Clip> ... is_weights()"),
         "A bound of this Clip is computed or left empty. TensorRT before 8.2 takes only stored constants there.",
         "Store the bounds as initializers, or write the Clip as Max and Min.",
+        rules=("clip-bound-not-constant", "empty-optional-input"),
         repairable=True,
     ),
     Cause(
@@ -217,6 +156,7 @@ PARSER_ERRORS = (
         "TensorRT 7 takes an If only when its condition is a stored constant. PyTorch writes an If for each "
         "squeeze of a dynamic dim.",
         "Work out the condition from the shapes, and keep only the branch that runs.",
+        rules=("if-condition-not-constant",),
         repairable=True,
     ),
     Cause(
@@ -234,6 +174,7 @@ PARSER_ERRORS = (
         "This TensorRT cannot pad in this way. Before 8.2 it pads only with zeros and only two dims; later versions "
         "still refuse some modes, axes and negative pads.",
         "Build the padding from Slice, Gather and Concat.",
+        rules=("pad-mode", "pad-value", "pad-axes", "pad-axes-input", "pad-negative"),
         repairable=True,
     ),
     Cause(
@@ -257,6 +198,20 @@ PARSER_ERRORS = (
         "The node has an input (weights, a bias, pads, axes) that this TensorRT takes only as a stored constant, "
         "and here another node produces it. Even an Identity or a Cast in between is too much.",
         "Store the value as an initializer.",
+        rules=(
+            "conv-kernel-not-constant",
+            "conv-bias-not-constant",
+            "deconv-kernel-not-constant",
+            "pads-not-constant",
+            "axes-not-constant",
+            "reduce-axes-not-constant",
+            "slice-axes-not-constant",
+            "split-sizes-not-constant",
+            "cumsum-axis-not-constant",
+            "instancenorm-not-constant",
+            "nms-not-constant",
+            "qdq-not-constant",
+        ),
         repairable=True,
     ),
     Cause(
@@ -265,6 +220,7 @@ PARSER_ERRORS = (
         "TensorRT before 7.2 takes InstanceNormalization, which is also how GroupNorm is exported, only with every "
         "dim fixed.",
         "Write the normalization out with ReduceMean.",
+        rules=("instancenorm-dynamic-input",),
         repairable=True,
     ),
     Cause(
@@ -272,6 +228,7 @@ PARSER_ERRORS = (
         ("Cannot infer squeeze dimensions",),
         "A Squeeze without axes has an input with dynamic dims, so the parser cannot tell which dims go.",
         "Write the axes out.",
+        rules=("squeeze-dynamic",),
         repairable=True,
     ),
     Cause(
@@ -286,22 +243,14 @@ PARSER_ERRORS = (
         "This TensorRT takes the operator only when its input has fixed dims. On 7.0 that includes global pooling "
         "and pooling with ceil_mode.",
         "Use ReduceMean or ReduceMax for global pooling and explicit pads for ceil_mode, or fix the dims.",
+        rules=(
+            "global-pool-dynamic",
+            "pool-ceil-mode",
+            "gather-elements-dynamic",
+            "eye-like-dynamic",
+            "reverse-sequence-dynamic",
+        ),
         repairable=True,
-    ),
-    Cause(
-        "duplicate-name",
-        ("Output name is not unique", "duplicate tensor name"),
-        "Two node outputs have the same name. Two optional outputs left empty count as well.",
-        "Rename one, and drop empty outputs at the end of a node's list.",
-        repairable=True,
-    ),
-    Cause(
-        "unsortable-graph",
-        ("toposort(", "Failed to sort the model topologically", "Graph contains a cycle"),
-        "The parser could not put the nodes in order: two outputs share a name, or the graph has a cycle.",
-        "Give each output its own name. A cycle has to be mended in the tool that made it.",
-        repairable=True,
-        vague=True,
     ),
     Cause(
         "pooling-form",
@@ -315,6 +264,7 @@ PARSER_ERRORS = (
         ),
         "TensorRT's pooling has no dilations and no indices output, and before 8.5 AveragePool takes few uneven pads.",
         "Drop an indices output that nothing reads; otherwise write the pooling with other operators.",
+        rules=("pool-dilation", "pool-asymmetric-padding", "extra-outputs"),
         repairable=True,
     ),
     Cause(
@@ -323,6 +273,7 @@ PARSER_ERRORS = (
         "A QuantizeLinear or DequantizeLinear has a zero point that is not 0, as ONNX Runtime's quantizer writes by "
         "default. TensorRT quantizes only symmetrically.",
         "Quantize the float model again, to symmetric INT8 (`onnxfix calib create`, then `onnxfix calib qdq`).",
+        rules=("qdq-zero-point",),
         repairable=True,
     ),
     Cause(
@@ -337,6 +288,7 @@ PARSER_ERRORS = (
         "A bias is stored as INT32, or weights as INT8, in front of a DequantizeLinear. TensorRT wants a FLOAT bias, "
         "and 8.x also wants FLOAT weights followed by a QuantizeLinear and a DequantizeLinear.",
         "Store them as FLOAT.",
+        rules=("qdq-stored-integers",),
         repairable=True,
     ),
     Cause(
@@ -351,6 +303,7 @@ PARSER_ERRORS = (
         "The node leaves out an input that ONNX makes optional and this parser does not, such as Gemm's C or a "
         "zero point.",
         "Write the input out, with its default value.",
+        rules=("gemm-without-bias", "qdq-zero-point-missing", "empty-optional-input"),
         repairable=True,
     ),
     Cause(
@@ -362,6 +315,7 @@ PARSER_ERRORS = (
         ),
         "This TensorRT's ConvTranspose lacks that padding or dilation.",
         "Use a plain ConvTranspose, and crop its result with Slice.",
+        rules=("deconv-dilation", "deconv-output-padding", "deconv3d-padding"),
         repairable=True,
     ),
     Cause(
@@ -369,6 +323,7 @@ PARSER_ERRORS = (
         ("For range operator with dynamic inputs", "input types for Range"),
         "Range gets inputs of a type that this TensorRT cannot count in. Before 8.4, computed bounds must be integers.",
         "Count in integers, and cast the result.",
+        rules=("range-type",),
         repairable=True,
     ),
     Cause(
@@ -377,6 +332,7 @@ PARSER_ERRORS = (
         "This TensorRT does not take the Einsum's equation: capital letters, and before 10 an ellipsis or more than "
         "two inputs.",
         "Write it with MatMul, Transpose and ReduceSum.",
+        rules=("einsum-equation",),
         repairable=True,
     ),
     Cause(
@@ -384,6 +340,7 @@ PARSER_ERRORS = (
         ("Attribute reduction is not supported", "with reduction is not supported", "Unsupported reduction type"),
         "This TensorRT's scatter can only overwrite, and the node has a reduction attribute.",
         "Drop reduction=none. Any other reduction needs other operators or a plugin.",
+        rules=("scatter-reduction",),
         repairable=True,
     ),
     Cause(
@@ -395,20 +352,7 @@ PARSER_ERRORS = (
         ),
         "The node has optional outputs, such as training statistics, that TensorRT does not compute.",
         "Drop the outputs that nothing reads, or compute them with other operators.",
-        repairable=True,
-    ),
-    Cause(
-        "constant-output",
-        ("at(output.name()).is_tensor()",),
-        "An output of the model is a constant. TensorRT before 7.2 takes only computed outputs.",
-        "Put an Identity between the constant and the output.",
-        repairable=True,
-    ),
-    Cause(
-        "output-type",
-        ("the output type must also be INT32", "output_trt_dtype == nvinfer1::DataType::kINT32"),
-        "An output's declared type is not the one that TensorRT computes for it.",
-        "Declare the type that the output has, or put a Cast in front of it.",
+        rules=("extra-outputs", "dropout-mask"),
         repairable=True,
     ),
     Cause(
@@ -416,6 +360,7 @@ PARSER_ERRORS = (
         ("dimensions are required for input",),
         "The node's input has fewer dims than TensorRT's layer needs, as with a Softmax or an ArgMax of a vector.",
         "Add a dim before the node, and remove it after.",
+        rules=("vector-reduction",),
         repairable=True,
     ),
     Cause(
@@ -423,37 +368,14 @@ PARSER_ERRORS = (
         ("Coupled input/forget", "for the reverse pass of the"),
         "TensorRT's LSTM, GRU and RNN have no input_forget, and use the same activations in both directions.",
         "Export the layer without that option, or as two layers of one direction each.",
+        rules=("lstm-input-forget", "rnn-activations"),
     ),
     Cause(
         "nms-boxes-dynamic",
         ("last dimension of the Boxes tensor",),
         "NonMaxSuppression needs boxes whose last dim is known to be 4 while parsing.",
         "Reshape the boxes with a constant 4 before the node.",
+        rules=("nms-shapes",),
         repairable=True,
-    ),
-    Cause(
-        "rank-above-8",
-        ("Dims::MAX_DIMS", "rank of the input tensor exceeds the maximum"),
-        "A tensor has more than the 8 dims that TensorRT allows.",
-        "Merge dims that move together.",
-        repairable=True,
-    ),
-    Cause(
-        "unreadable-model",
-        (
-            "Failed to parse ONNX model from file",
-            "Failed to parse the ONNX model.",
-            "Failed to parse the ONNX model;",
-            "MODEL_DESERIALIZE_FAILED",
-            "ParseFromCodedStream",
-            "Error parsing text-format",
-            "Could not open file",
-            "Failed to read from file",
-            "is not a regular file",
-        ),
-        "The parser could not read the file as an ONNX model: the path is wrong, or the file is cut short, a Git LFS "
-        "pointer or something else altogether.",
-        "Check the path and the file's size. `onnxfix check` says what the file really is.",
-        may_be_echo=True,
     ),
 )
