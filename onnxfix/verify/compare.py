@@ -199,6 +199,7 @@ class _Comparison:
             for check in checks:
                 by_output.setdefault(check.name, []).append(check)
         result.outputs = [max(checks, key=closeness.badness) for checks in by_output.values()]
+        result.not_covered += [gap for mapping in self.pair.mappings for gap in mapping.not_covered()]
         if result.failing_run is not None:
             raise _Concluded("different", result.reason)
         if self.gaps.doubt:

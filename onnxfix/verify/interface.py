@@ -24,6 +24,9 @@ class Role:
     kind: str = "data"
     limit: int | None = None
     """For an index, the size of what it indexes."""
+    mean: float = 0.0
+    spread: float = 1.0
+    """For data that the model normalizes: what turns ordinary values into values of this input."""
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,10 @@ class Mapping:
         """Add to the candidate's results those of an operator that `prepare` took out of it."""
         return actual
 
+    def not_covered(self) -> list[str]:
+        """What the runs turned out to leave unchecked."""
+        return []
+
 
 class Retyped(Mapping):
     """Inputs and outputs that hold the same values in another element type."""
@@ -123,28 +127,3 @@ class Renamed(Mapping):
 def _rekey(values: Feed, names: dict[str, str]) -> Feed:
     kept = {name: value for name, value in values.items() if name not in names}
     return kept | {names[name]: value for name, value in values.items() if name in names}
-
-
-class FixedShapes(Mapping):
-    """Inputs whose dynamic dims were given sizes; None leaves a dim as it is."""
-
-    def __init__(self, shapes: abc.Mapping[str, tuple[int | None, ...]]) -> None:
-        self.shapes = dict(shapes)
-
-    def describe(self) -> str:
-        return f"the shape of {listed(map(quoted, self.shapes), 3)} fixed"
-
-    def interface(self, before: Interface, candidate: Interface) -> Interface:
-        named: dict[Any, int] = {}
-        for port in before.inputs:
-            pairs = zip(port.dims or (), self.shapes.get(port.name, ()), strict=False)
-            named |= {dim: size for dim, size in pairs if isinstance(dim, str) and size is not None}
-
-        def fix(port: Port) -> Port:
-            sizes = self.shapes.get(port.name)
-            if port.dims is None:
-                return replace(port, dims=sizes)
-            pairs = zip(port.dims, sizes or (None,) * len(port.dims), strict=False)
-            return replace(port, dims=tuple(named.get(dim, dim) if size is None else size for dim, size in pairs))
-
-        return before.map(fix)

@@ -65,6 +65,12 @@ class Sizer:
                 if isinstance(dim, str):
                     for symbol in _names_in(self._formulas[dim]) if dim in self._formulas else [dim]:
                         self._places.setdefault(symbol, (axis, len(dims)))
+        # With `h//32` and no `h` among the dims, h must be large for the dim to be anything but 1.
+        self._magnified = {
+            symbol: max(_divisor(formula) for formula in self._formulas.values() if symbol in _names_in(formula))
+            for symbol in self._places
+            if symbol not in names
+        }
         self._batch_symbols = self._find_batches()
 
     def _find_batches(self) -> list[str]:
@@ -83,6 +89,7 @@ class Sizer:
 
     def shapes(self, sizes: dict[str, int]) -> Shapes | None:
         """None when the inputs would be too large to be worth a try."""
+        sizes = {symbol: size * self._magnified.get(symbol, 1) for symbol, size in sizes.items()}
 
         def size(dim: int | str) -> int:
             if isinstance(dim, int):
@@ -163,6 +170,16 @@ def _names_in(formula: ast.expr) -> list[str]:
     return [part.id for part in ast.walk(formula) if isinstance(part, ast.Name) and part.id not in _OPERATORS]
 
 
+def _divisor(formula: ast.expr) -> int:
+    divisions = (part for part in ast.walk(formula) if isinstance(part, ast.BinOp) and _divides(part.op))
+    numbers = [part.right.value for part in divisions if isinstance(part.right, ast.Constant)]
+    return math.prod(number for number in numbers if isinstance(number, int) and number > 0)
+
+
+def _divides(op: ast.operator) -> bool:
+    return isinstance(op, ast.Div | ast.FloorDiv)
+
+
 def _evaluate(formula: ast.expr, sizes: dict[str, int]) -> float:
     match formula:
         case ast.Constant(value=int(number)):
@@ -171,8 +188,7 @@ def _evaluate(formula: ast.expr, sizes: dict[str, int]) -> float:
             return sizes[name]
         case ast.BinOp(left=left, op=op, right=right):
             operand = _evaluate(right, sizes)
-            divides = isinstance(op, ast.Div | ast.FloorDiv)
-            return _OPERATORS[type(op)](_evaluate(left, sizes), (operand or 1) if divides else operand)
+            return _OPERATORS[type(op)](_evaluate(left, sizes), (operand or 1) if _divides(op) else operand)
         case ast.Call(func=ast.Name(id=function), args=[argument]):
             return _OPERATORS[function](_evaluate(argument, sizes))
     raise ValueError("not a formula")

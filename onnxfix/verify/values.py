@@ -71,7 +71,7 @@ class _Drawer:
         if dtype.kind == "b":
             return np.full(shape, self.seed % 2 == 0) if np.prod(shape) == 1 else rng.random(shape) < 0.5
         if is_float(dtype) and not is_parameter(port):
-            return STYLES[self.style](rng, shape)
+            return STYLES[self.style](rng, shape) * port.role.spread + port.role.mean
         if self.caution >= 2:
             return np.full(shape, 3 - self.caution)
         if kind == "data":

@@ -1,0 +1,287 @@
+"""--dynamic-batch: free a batch size that an exporter baked into the inputs, Reshape targets and constants.
+
+Which dim of a reshaped tensor is the batch cannot always be shown, above all when the batch is 1. So this edit
+follows where the batch lies in memory order, and the verifier then checks each row against the original.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Node, Value
+
+from onnxfix import symbolic
+from onnxfix.analysis.fact import OPEN_END, Shape
+from onnxfix.errors import UsageError
+from onnxfix.graph import attr, fed_inputs, input_at, inputs, is_op, label, optional_input
+from onnxfix.operators import BROADCASTING
+from onnxfix.passes.edits.ports import dims_text, name_of
+from onnxfix.passes.edits.row_by_row import RowByRow
+from onnxfix.rewrite import Builder, Decline, Workspace, idioms
+from onnxfix.symbolic import Dim
+from onnxfix.text import quoted
+from onnxfix.verify import Mapping
+
+_RECURRENT = ("LSTM", "GRU", "RNN")
+
+
+def free_batch(workspace: Workspace) -> Mapping | None:
+    if not workspace.options.dynamic_batch:
+        return None
+    graph = workspace.model.graph
+    sources, baked = _batched_inputs(fed_inputs(graph))
+    name = _name_for_batch(graph, sources[0])
+    for value in sources:
+        value.shape = ir.Shape([name, *list(value.shape or ())[1:]])
+        workspace.record("dynamic-batch", "Free the batch size of an input or a node.", value.name)
+    workspace.reset()
+
+    follower = _Follower(workspace, sources[0], baked)
+    for node in list(graph):
+        if node.graph is not None:
+            follower.visit(node)
+    axes = {name_of(value): follower.declare(value, name) for value in graph.outputs}
+    return RowByRow([name_of(value) for value in sources], axes, baked)
+
+
+def _batched_inputs(candidates: Sequence[Value]) -> tuple[list[Value], int]:
+    """The inputs whose first dim is that of the input of highest rank, and the size it was exported at."""
+    shapes = {value: list(value.shape) for value in candidates if value.shape is not None and len(value.shape)}
+    if not shapes:
+        raise UsageError("--dynamic-batch needs an input with a declared shape, and the model has none. Add --shape.")
+    main = max(shapes.values(), key=len)
+    baked = main[0] if isinstance(main[0], int) and main[0] > 0 else None
+
+    def is_batched(shape: list[int | ir.SymbolicDim]) -> bool:
+        if not isinstance(shape[0], int) or shape[0] < 0:
+            return baked is None and (len(shape) > 1 or shape[0] == main[0])
+        return shape[0] == (baked or 1) and (len(shape) > 1 or len(main) == 1 or shape[0] > 1)  # Else a parameter.
+
+    return [value for value, shape in shapes.items() if shape is main or is_batched(shape)], baked or 1
+
+
+def _name_for_batch(graph: ir.Graph, main: Value) -> str:
+    declared = [dim for value in fed_inputs(graph) for dim in list(value.shape or ())[1:]]
+    taken = {dim.value for dim in declared if isinstance(dim, ir.SymbolicDim)}
+    own = main.shape[0] if main.shape is not None else None
+    names = [own.value] if isinstance(own, ir.SymbolicDim) and own.value and own.value.isidentifier() else []
+    names += ["batch", *(f"batch_{number}" for number in range(len(taken) + 1))]
+    return next(name for name in names if name not in taken and name.lower() not in ("none", "unk", "unknown"))
+
+
+class _Follower:
+    """Visits nodes in order, mending each that has the old batch size written into it."""
+
+    def __init__(self, workspace: Workspace, source: Value, baked: int) -> None:
+        self.workspace, self.facts, self.source, self.baked = workspace, workspace.facts, source, baked
+        self.batch = (self.facts.shape(source) or (1,))[0]
+        self.outer: dict[Dim, Dim] = {}  # For a dim such as S*N, in which the batch is not outermost: S.
+
+    def visit(self, node: Node) -> None:
+        build = self.workspace.builder()
+        try:
+            changes = self._changes(node, build) if not node.domain else {}
+        except Decline as reason:
+            raise UsageError(
+                f"--dynamic-batch cannot free {label(node)}: {reason}. Export the model with a dynamic batch, "
+                "or cut that part off with --outputs."
+            ) from None
+        old = [node.inputs[index] for index in changes]
+        for index, value in changes.items():
+            node.replace_input_with(index, value)
+        if changes:
+            self.workspace.insert(build, self.workspace.model.graph, node.prev, name_of(node.outputs[0]))
+            self.workspace.prune(value for value in old if value is not None)
+            self.workspace.record("dynamic-batch", "", node.name or node.outputs[0].name)
+        self.facts.analyse([node])
+
+    def declare(self, output: Value, name: str) -> int:
+        """State the batch in an output's shape, and give its axis."""
+        node, shape = output.producer(), self.facts.shape(output) or ()
+        declared = list(output.shape) if output.shape is not None else [None] * len(shape)
+        axis = self._axis_of(output)
+        if axis is None and shape and not isinstance(shape[0], int) and node is not None:
+            axis = 0  # The analysis lost track, say at a plugin. The verifier will tell.
+        if axis is None or len(declared) != len(shape):
+            raise UsageError(
+                f"--dynamic-batch: the output {quoted(output.name)} is {dims_text(shape)} whatever the batch is, so it "
+                "has no row for each input row. Leave it out with --outputs, or export the model with a dynamic batch."
+            )
+        is_batch = shape[axis] == self.batch or declared[axis] == self.baked
+        output.shape = ir.Shape([*declared[:axis], name if is_batch else None, *declared[axis + 1 :]])
+        return axis
+
+    def _changes(self, node: Node, build: Builder) -> dict[int, Value]:
+        """New inputs by position."""
+        if is_op(node, "Concat", *BROADCASTING):
+            return self._match_operands(node, build)
+        axis = self._axis_of(node.inputs[0]) if node.inputs and node.inputs[0] is not None else None
+        if axis is None:
+            return {}
+        x = input_at(node, 0)
+        if is_op(node, "Reshape") and len(node.inputs) > 1:
+            return self._reshape(node, x, axis, build)
+        if is_op(node, "Resize") and (sizes := self.facts.operand(node, "sizes")) and attr(node, "axes") is None:
+            return self._entry(node, 3, sizes, axis, lambda: idioms.dims(build, x, [axis]), build)
+        if is_op(node, "Expand") and (target := self.facts.dims(node.inputs[1])):
+            position = axis + len(target) - idioms.rank_of(build, x)
+            return self._entry(node, 1, input_at(node, 1), position, lambda: 1, build) if position >= 0 else {}
+        if is_op(node, "Slice"):
+            return self._open_slice(node, x, axis, build)
+        if is_op(node, *_RECURRENT):
+            size = idioms.shape_of(build, x)[axis]
+            batch_axes = {4: 0, 5: axis, 6: axis}  # Of the sequence lengths and the initial states.
+            return {
+                index: self._repeat(state, at, size, build)
+                for index, at in batch_axes.items()
+                if (state := optional_input(node, index)) is not None and self._axis_of(state) is None
+            }
+        if is_op(node, "Squeeze") and axis in [
+            a % idioms.rank_of(build, x) for a in self.facts.ints(node, "axes") or ()
+        ]:
+            raise Decline("it removes the batch dim")
+        return {}
+
+    def _axis_of(self, value: Value | None) -> int | None:
+        shape = self.facts.shape(value) if value is not None else None
+        return next((axis for axis, dim in enumerate(shape or ()) if self._rows(dim) is not None), None)
+
+    def _rows(self, dim: Dim) -> Dim | None:
+        """For a dim that is k times the batch: k."""
+        return None if isinstance(dim, int) else symbolic.exact_quotient(dim, self.batch)
+
+    def _before(self, dim: Dim) -> Dim:
+        """The dim as it was at the baked batch size."""
+        rows = self._rows(dim)
+        return dim if rows is None else rows * self.baked
+
+    def _size(self, rows: Dim, build: Builder) -> Value:
+        """`rows` times the batch, computed at run time."""
+        if not isinstance(rows, int):
+            raise Decline("its batch is merged with another dynamic dim")
+        batch = idioms.dims(build, self.source, [0])
+        return batch if rows == 1 else build.op("Mul", batch, rows)
+
+    def _entry(
+        self, node: Node, index: int, vector: Value, position: int, new: Callable[[], int | Value], build: Builder
+    ) -> dict[int, Value]:
+        """Replace one fixed entry of a shape operand."""
+        entries = self.facts.dims(vector) or []
+        if position >= len(entries) or not isinstance(entries[position], int):
+            return {}
+        parts = [
+            entry if isinstance(entry, int) else idioms.slice_axis(build, vector, 0, at, at + 1)
+            for at, entry in enumerate(entries)
+            if at != position
+        ]
+        if (entry := new()) == entries[position]:
+            return {}
+        return {index: idioms.vector(build, [*parts[:position], entry, *parts[position:]])}
+
+    def _reshape(self, node: Node, x: Value, axis: int, build: Builder) -> dict[int, Value]:
+        shape, target = idioms.shape_of(build, x), self.facts.dims(node.inputs[1])
+        if target is None:
+            return {}
+        copied = [shape[at] if entry == 0 and at < len(shape) else entry for at, entry in enumerate(target)]
+        if any(self._rows(entry) is not None or not _from_inputs(entry) for entry in copied):
+            return {}
+        total, known = symbolic.product(map(self._before, shape)), symbolic.product(e for e in copied if e != -1)
+        if (
+            isinstance(total, int)
+            and isinstance(known, int)
+            and (not known or total % known or (-1 not in target and total != known))
+        ):
+            raise Decline(f"its target does not fit a batch of {self.baked}; give the baked size with --shape")
+        result = [total // known if entry == -1 else entry for entry in copied]
+        position = self._place(result, symbolic.product(shape[:axis]) * self.outer.get(shape[axis], 1))
+        rows = result[position] // self.baked
+        if target[position] == -1:
+            return {}
+
+        def entry() -> int | Value:
+            if position == axis and self._rows(shape[axis]) == rows and not attr(node, "allowzero"):
+                return 0
+            return self._size(rows, build) if -1 in target else -1
+
+        return self._entry(node, 1, input_at(node, 1), position, entry, build)
+
+    def _place(self, result: Sequence[Dim], outside: Dim) -> int:
+        """The axis of a Reshape's result that holds the batch, given how many slabs of the data lie outside it."""
+        options = []
+        for axis, dim in enumerate(result):
+            outer = symbolic.exact_quotient(outside, symbolic.product(result[:axis]))
+            inner = None if outer is None else symbolic.exact_quotient(dim, outer * self.baked)
+            if outer is not None and inner is not None and all(map(_is_whole, (outer, inner))):
+                # A batch of 1 fits in several places. Best is a dim of its own; worst the last, which holds features.
+                options.append(((dim != self.baked, 0 < axis == len(result) - 1, outer != 1, axis), outer))
+        if not options:
+            raise Decline("it mixes the rows of the batch")
+        (*_, axis), outer = min(options, key=lambda option: option[0])
+        self.outer[result[axis] // self.baked * self.batch] = outer
+        return axis
+
+    def _open_slice(self, node: Node, x: Value, axis: int, build: Builder) -> dict[int, Value]:
+        """Converters write "all of the batch" as 0 to its size."""
+        starts, ends = self.facts.ints(node, "starts"), self.facts.ints(node, "ends")
+        shape = idioms.shape_of(build, x)
+        axes = [at % len(shape) for at in self.facts.ints(node, "axes", range(len(starts or ()))) or ()]
+        if starts is None or ends is None or axis not in axes:
+            return {}
+        at, size = axes.index(axis), self._before(shape[axis])
+        if starts[at] != 0 or not isinstance(size, int) or ends[at] < size:
+            raise Decline("it takes some rows of the batch")
+        if ends[at] >= OPEN_END:
+            return {}
+        ends[at] = idioms.TO_THE_END
+        if len(node.inputs) > 1:
+            return {2: build.constant(ends, self.facts.dtype(input_at(node, 2)))}
+        node.attributes["ends"] = ir.AttrInt64s("ends", ends)
+        return {}
+
+    def _match_operands(self, node: Node, build: Builder) -> dict[int, Value]:
+        """Operands that do not come from the inputs have the old batch size where the others have the new."""
+        shapes = {index: self.facts.shape(value) or () for index, value in enumerate(inputs(node))}
+        batched = [
+            (shapes[i], axis) for i, value in enumerate(inputs(node)) if (axis := self._axis_of(value)) is not None
+        ]
+        if not batched:
+            return {}
+        shape, axis = batched[0]
+        joins = node.op_type == "Concat"
+        if joins and attr(node, "axis") % len(shape) == axis:
+            return {}
+        changes = {}
+        for index, own in shapes.items():
+            at = axis + len(own) - len(shape)
+            if at >= 0 and own[at] == self._before(shape[axis]) and (joins or own[at] != 1):
+                changes[index] = self._repeat(input_at(node, index), at, shape[axis], build, broadcast=not joins)
+        return changes
+
+    def _repeat(self, value: Value, axis: int, size: Dim, build: Builder, broadcast: bool = False) -> Value:
+        """One row's share of a tensor whose rows are all alike, once for each row of the batch."""
+        shape: Shape = idioms.shape_of(build, value)
+        rows = self._rows(size) or 1
+        if not isinstance(rows, int):
+            raise Decline("its batch is merged with another dynamic dim")
+        if self.baked > 1:
+            if (data := self.facts.constant(value)) is not None:
+                shares = np.split(data, self.baked, axis) if data.shape[axis] % self.baked == 0 else []
+                if not (shares and all(np.array_equal(share, shares[0]) for share in shares)):
+                    raise Decline(f"the weight {quoted(value.name)} differs from row to row")
+                value = build.constant(shares[0])
+            else:
+                value = idioms.slice_axis(build, value, axis, 0, rows)
+        if broadcast and rows == 1:
+            return value
+        counts = idioms.vector(build, [*[1] * axis, self._size(1, build), *[1] * (len(shape) - axis - 1)])
+        return build.op("Expand" if rows == 1 and self.facts.opset >= 8 else "Tile", value, counts)
+
+
+def _from_inputs(dim: Dim) -> bool:
+    return all(symbol.origin == "input" for symbol in symbolic.symbols(dim))
+
+
+def _is_whole(dim: Dim) -> bool:
+    return not isinstance(dim, int) or dim >= 1

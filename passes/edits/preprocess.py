@@ -1,0 +1,153 @@
+"""--normalize and --uint8-input: do in the model what the caller did to each image."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Value
+
+from onnxfix.analysis.fact import Array
+from onnxfix.errors import UsageError
+from onnxfix.graph import fed_inputs
+from onnxfix.options import Options
+from onnxfix.passes.edits import layout, ports
+from onnxfix.passes.edits.ports import dims_text, name_of
+from onnxfix.rewrite import Builder, Workspace
+from onnxfix.targets import Target, version_ranges
+from onnxfix.text import listed, quoted
+from onnxfix.verify import Mapping
+from onnxfix.verify.interface import Feed, Interface, Port, Role, Runner
+
+_TAKE_UINT8 = "8.5+"
+_FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE)
+
+
+@dataclass(frozen=True)
+class _Statistics:
+    """Shaped to broadcast against the input."""
+
+    mean: Array
+    std: Array
+
+
+def usable_targets(options: Options, targets: Sequence[Target]) -> tuple[Target, ...]:
+    """Those that can bind the edited inputs. Repair would undo the edit for the sake of the others."""
+    unable = [target for target in targets if options.uint8_input and not target.within(_TAKE_UINT8)]
+    if unable and options.target:
+        raise UsageError(
+            f"--uint8-input needs TensorRT 8.5 or later; {version_ranges(target.name for target in unable)} cannot "
+            "bind uint8. Leave it out: --normalize alone works on every version."
+        )
+    return tuple(target for target in targets if target not in unable)
+
+
+def add_preprocessing(workspace: Workspace) -> Mapping | None:
+    options = workspace.options
+    if options.normalize is None and not options.uint8_input:
+        return None
+    usable_targets(options, workspace.targets)
+    mean, std = _numbers(options.normalize or (0, 1))
+    if options.uint8_input and options.normalize is not None and np.abs(std).max() <= 1 and 0 < mean.max() <= 1:
+        workspace.journal.notes[
+            "--normalize works on the uint8 values, 0 to 255. Multiply numbers meant for 0 to 1 by 255."
+        ] = None
+    statistics = {}
+    for value in _images(workspace):
+        statistics[name_of(value)] = own = _Statistics(
+            *(_along_channels(workspace, value, part) for part in (mean, std))
+        )
+        _prepend(workspace, value, own)
+    return Preprocessed(statistics, options.uint8_input)
+
+
+def _numbers(given: object) -> tuple[Array, Array]:
+    try:
+        mean, std = (np.array(part, np.float64).ravel() for part in given)  # type: ignore[attr-defined]
+    except (TypeError, ValueError):
+        raise UsageError("normalize takes a mean and a standard deviation, each a number or one per channel.") from None
+    numbers = np.concatenate([mean, std])
+    if not (mean.size and std.size and (np.abs(numbers) < 1e30).all() and (np.abs(std) > 1e-30).all()):
+        raise UsageError("--normalize needs finite numbers, and a STD that is not zero.")
+    return mean, std
+
+
+def _images(workspace: Workspace) -> list[Value]:
+    """The float inputs of the highest rank: not the scale factors or sizes that some detectors take beside them."""
+    floats = [value for value in fed_inputs(workspace.model.graph) if value.dtype in _FLOATS]
+    if not floats:
+        flag = "--uint8-input" if workspace.options.normalize is None else "--normalize"
+        raise UsageError(f"{flag} needs an input of a float type, and the model has none. Leave it out.")
+    rank = max(workspace.facts.rank(value) or 0 for value in floats)
+    return [value for value in floats if (workspace.facts.rank(value) or 0) == rank]
+
+
+def _along_channels(workspace: Workspace, value: Value, numbers: Array) -> Array:
+    if numbers.size == 1:
+        return numbers.reshape(())
+    shape = workspace.facts.shape(value) or ()
+    if len(shape) >= 4:
+        axes = [len(shape) - 1 if layout.is_channels_last_input(value, workspace.facts) else 1]
+    else:
+        axes = [axis for axis in reversed(range(len(shape))) if shape[axis] == numbers.size]
+    if not axes or (isinstance(shape[axes[0]], int) and shape[axes[0]] != numbers.size):
+        raise UsageError(
+            f"--normalize has {numbers.size} values, and {quoted(value.name)} is {dims_text(shape)}. "
+            "Give one value, or one for each channel."
+        )
+    return numbers.reshape([-1 if axis == axes[0] else 1 for axis in range(len(shape))])
+
+
+def _prepend(workspace: Workspace, value: Value, statistics: _Statistics) -> None:
+    dtype, as_bytes = value.dtype, workspace.options.uint8_input
+    assert dtype is not None
+
+    def restore(build: Builder, x: Value) -> Value:
+        if as_bytes:  # TensorRT casts uint8 to float and float16 only.
+            x = build.op("Cast", x, to=ir.DataType.FLOAT) if dtype == ir.DataType.DOUBLE else x
+            x = build.op("Cast", x, to=dtype)
+        if statistics.mean.any():
+            x = build.op("Sub", x, statistics.mean.astype(dtype.numpy()))
+        return build.op("Div", x, statistics.std.astype(dtype.numpy())) if (statistics.std != 1).any() else x
+
+    ports.replace_input(workspace, value, ir.DataType.UINT8 if as_bytes else dtype, value.shape, restore)
+    if as_bytes:
+        workspace.record("uint8-input", "Take an input as uint8.", value.name)
+    if workspace.options.normalize is not None:
+        workspace.record("normalize", "Subtract the mean from an input and divide it by the deviation.", value.name)
+
+
+class Preprocessed(Mapping):
+    def __init__(self, statistics: dict[str, _Statistics], as_bytes: bool) -> None:
+        self.statistics, self.as_bytes = statistics, as_bytes
+
+    def describe(self) -> str:
+        return f"{listed(map(quoted, self.statistics), 3)} preprocessed in NumPy for the original"
+
+    def interface(self, before: Interface, candidate: Interface) -> Interface:
+        def raw(port: Port) -> Port:
+            if (own := self.statistics.get(port.name)) is None:
+                return port
+            role = Role(mean=float(own.mean.mean()), spread=float(own.std.mean()))
+            return replace(port, dtype=np.dtype(np.uint8) if self.as_bytes else port.dtype, role=role)
+
+        return before.map(raw)
+
+    def sample(self, feed: Feed, after: Interface) -> Feed:
+        def raw(value: Array, own: _Statistics) -> Array:
+            restored = value * own.std + own.mean
+            return np.asarray(restored.round().clip(0, 255) if self.as_bytes else restored).astype(
+                np.uint8 if self.as_bytes else value.dtype
+            )
+
+        return feed | {name: raw(feed[name], own) for name, own in self.statistics.items()}
+
+    def wrap(self, run: Runner, before: Interface) -> Runner:
+        def normalized(port: Port, value: Array) -> Array:
+            own = self.statistics[port.name]
+            return (value.astype(port.dtype) - own.mean.astype(port.dtype)) / own.std.astype(port.dtype)
+
+        images = [port for port in before.inputs if port.name in self.statistics]
+        return lambda feed: run(feed | {port.name: normalized(port, feed[port.name]) for port in images})
