@@ -1,0 +1,186 @@
+"""Adapters for elementwise operators, reductions and matrix products."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Value
+
+from onnxfix.graph import attr, input_at, inputs, optional_input
+from onnxfix.operators import REDUCTIONS
+from onnxfix.passes.opset.layout import require_float32
+from onnxfix.passes.opset.move import Move, adapts, setting_of
+from onnxfix.rewrite import Decline, Replacement, idioms
+
+_T = ir.DataType
+_HAMMING_17 = {"alpha": 25 / 46, "beta": 21 / 46}
+
+
+@adapts("adapt-softmax", on=["Softmax", "LogSoftmax", "Hardmax"], steps=[13])
+def adapt_softmax(move: Move) -> Replacement:
+    """Keep what Softmax runs over: one axis from opset 13, all axes from `axis` on before."""
+    build, x, op_type = move.build, move.data, move.node.op_type
+    axis = setting_of(move, "axis")
+    if axis == -1 and move.facts.rank(x) is None:
+        return move.write(axis=-1)
+    if (shape := move.facts.shape(x)) is not None:
+        axis %= len(shape)
+        longer = [later for later in range(axis, len(shape)) if shape[later] != 1] or [axis]
+        if longer == [axis] or (len(longer) == 1 and move.target >= 13):
+            return move.write(axis=longer[0])
+    if move.target >= 13:
+        rows = build.op(op_type, build.op("Flatten", x, axis=axis), axis=1)
+        return build.op("Reshape", rows, idioms.reshape_target(None, shape) or build.op("Shape", x))
+    rank = idioms.rank_of(build, x)
+    perm = [*range(axis), *range(axis + 1, rank), axis]
+    result = build.op(op_type, idioms.transpose(build, x, perm), axis=rank - 1)
+    return idioms.transpose(build, result, idioms.inverse(perm))
+
+
+def _adapt_reduction(move: Move) -> Replacement:
+    """Move a reduction's axes between an attribute and an input."""
+    node, build, x = move.node, move.build, move.data
+    given = move.facts.operand(node, "axes")
+    axes = [] if given is not None and move.facts.shape(given) == (0,) else move.ints("axes", [])
+    if axes or not attr(node, "noop_with_empty_axes", 0):
+        return move.write(x, axes=axes or None, noop_with_empty_axes=None)
+    if node.op_type == "ReduceSumSquare":
+        return build.op("Mul", x, x)
+    left = {"ReduceL1": "Abs", "ReduceL2": "Abs", "ReduceLogSum": "Log"}.get(node.op_type)
+    return x if left is None else build.op(left, x)
+
+
+adapt_reduce_sum = adapts("adapt-reduce-sum", on=["ReduceSum"], steps=[13])(_adapt_reduction)
+adapt_reduce = adapts("adapt-reduce", on=[op for op in REDUCTIONS if op != "ReduceSum"], steps=[18])(_adapt_reduction)
+
+
+@adapts("adapt-clip", on=["Clip"], steps=[11])
+def adapt_clip(move: Move) -> Replacement:
+    """Move Clip's bounds between attributes and inputs, or use Max and Min where they are computed at run time."""
+    node, build, x = move.node, move.build, move.data
+    dtype = idioms.dtype_of(build, x)
+    if move.target >= 11:
+        # An attribute may hold more than the type does, and a missing one stands for float32's limit.
+        largest = float(np.finfo(dtype.numpy()).max)
+        bounds = {name: setting_of(move, name) if dtype == _T.DOUBLE else attr(node, name) for name in ("min", "max")}
+        kept = {name: bound if bound is None else max(-largest, min(bound, largest)) for name, bound in bounds.items()}
+        return move.write(x, min=kept["min"], max=kept["max"])
+    if not dtype.is_floating_point():
+        return None
+
+    def attributes() -> Replacement:
+        bounds = {}
+        for name, open_end in (("min", -math.inf), ("max", math.inf)):
+            if isinstance(bound := move.facts.setting(node, name, open_end if dtype == _T.DOUBLE else None), Value):
+                raise Decline("its bounds are computed at run time")
+            if bound is not None:
+                bounds[name] = float(np.ravel(bound)[0])
+                require_float32(bounds[name], name)
+        return move.write(x, min=bounds.get("min"), max=bounds.get("max"))
+
+    return build.first(attributes, lambda: clip_by_extremes(move))
+
+
+def clip_by_extremes(move: Move) -> Value:
+    result = move.data
+    for op_type, bound in (("Max", optional_input(move.node, 1)), ("Min", optional_input(move.node, 2))):
+        result = result if bound is None else move.build.op(op_type, result, bound, since=8)
+    return result
+
+
+@adapts("adapt-top-k", on=["TopK"], steps=[10, 11])
+def adapt_top_k(move: Move) -> Replacement:
+    """Move TopK's K between an attribute and an input; below opset 11, find the smallest by negating."""
+    node, build = move.node, move.build
+    k = (move.facts.operand(node, "K") if move.target >= 10 else None) or move.ints("K")
+    if attr(node, "largest", 1) or not idioms.dtype_of(build, move.data).is_floating_point():
+        return move.write(move.data, K=k, k=None, sorted=None)
+    values, indices = move.write(build.op("Neg", move.data), K=k, largest=None, sorted=None)
+    return [build.op("Neg", values), indices]
+
+
+@adapts("adapt-gemm", on=["Gemm"], steps=[7, 11, 29])
+def adapt_gemm(move: Move) -> Replacement:
+    """Give Gemm the C that it needs below opset 11, and a matrix for A below opset 29."""
+    node, build, facts = move.node, move.build, move.facts
+    a, b, c = move.data, input_at(node, 1), optional_input(node, 2)
+    if move.sinks_below(29) and (rank := idioms.rank_of(build, a)) != 2:
+        if attr(node, "transA", 0) and rank > 2:
+            a = idioms.transpose(build, a, [*range(rank - 2), rank - 1, rank - 2])
+        result = build.op("MatMul", a, idioms.transpose(build, b, [1, 0]) if attr(node, "transB", 0) else b)
+        alpha, beta = attr(node, "alpha", 1.0), attr(node, "beta", 1.0)
+        if not idioms.dtype_of(build, a).is_floating_point() and (alpha % 1 or beta % 1):
+            raise Decline("it scales integers by a fraction")
+        result = build.op("Mul", result, alpha)
+        return result if c is None or beta == 0 else build.op("Add", result, build.op("Mul", c, beta))
+    if c is None and move.target < 11:
+        width = (facts.shape(b) or (1, 1))[0 if attr(node, "transB", 0) else 1]
+        c = build.constant(np.zeros(width if isinstance(width, int) else 1), idioms.dtype_of(build, a))
+    return move.write(a, b, c, broadcast=None)
+
+
+@adapts("adapt-broadcast", on="Add And Div Equal Greater Less Mul Or Pow Sub Xor".split(), steps=[7])  # noqa: SIM905
+def adapt_broadcast(move: Move) -> Replacement:
+    """Line the second operand up with the axis that `broadcast` and `axis` named before opset 7."""
+    left, right = inputs(move.node)
+    if attr(move.node, "broadcast", 0) and (axis := attr(move.node, "axis")) is not None:
+        right = _aligned_at(move, right, axis)
+    return move.write(left, right, broadcast=None, axis=None)
+
+
+@adapts("adapt-prelu", on=["PRelu"], steps=[7])
+def adapt_prelu(move: Move) -> Replacement:
+    """Line a vector of slopes up with the channels, as it was before opset 7."""
+    slope = input_at(move.node, 1)
+    per_channel = idioms.rank_of(move.build, slope) == 1 and idioms.rank_of(move.build, move.data) > 2
+    return move.write(move.data, _aligned_at(move, slope, 1) if per_channel else slope)
+
+
+def _aligned_at(move: Move, operand: Value, axis: int) -> Value:
+    rank, own = idioms.rank_of(move.build, move.data), idioms.rank_of(move.build, operand)
+    trailing = range(own, rank - axis % rank) if own else ()
+    return move.build.op("Unsqueeze", operand, axes=list(trailing)) if trailing else operand
+
+
+@adapts("adapt-variadic", on=["Max", "Mean", "Min", "Sum"], steps=[8])
+def adapt_variadic(move: Move) -> Replacement:
+    """Give Max, Mean, Min and Sum operands of one shape, as opset 7 demands."""
+    build, parts = move.build, inputs(move.node)
+    shapes = [move.facts.shape(part) for part in parts]
+    if move.target >= 8 or (None not in shapes and all(shape == shapes[0] for shape in shapes)):
+        return move.write()
+    if move.node.op_type in ("Max", "Min"):
+        raise Decline(f"{move.node.op_type} does not broadcast below opset 8")
+    total = functools.reduce(lambda left, right: build.op("Add", left, right), parts)
+    return total if move.node.op_type == "Sum" else build.op("Div", total, len(parts))
+
+
+@adapts("adapt-mod", on=["Mod"], steps=[28])
+def adapt_mod(move: Move) -> Replacement:
+    """Keep Mod, but for the floored remainder of floats that opset 28 added."""
+    floored = not attr(move.node, "fmod", 0) and idioms.dtype_of(move.build, move.data).is_floating_point()
+    if floored and move.target < 28:
+        raise Decline("floats need fmod=1 below opset 28")
+    return move.write()
+
+
+@adapts("adapt-dft", on=["DFT"], steps=[20])
+def adapt_dft(move: Move) -> Replacement:
+    """Move DFT's axis between an attribute and an input, which have different defaults."""
+    (axis,) = move.ints("axis", [1 if move.source < 20 else -2])
+    rank = move.facts.rank(move.data)
+    return move.write(move.data, optional_input(move.node, 1), axis=axis if rank is None else axis % rank)
+
+
+@adapts("adapt-hamming-window", on=["HammingWindow"], steps=[29])
+def adapt_hamming_window(move: Move) -> Replacement:
+    """Keep HammingWindow's coefficients, which were 25/46 and 21/46 until opset 29 made them attributes."""
+    if move.target >= 29:
+        return move.write(alpha=_HAMMING_17["alpha"], beta=_HAMMING_17["beta"])
+    alpha, beta = setting_of(move, "alpha"), setting_of(move, "beta")
+    dtype = _T(setting_of(move, "output_datatype"))
+    hann = move.build.op("HannWindow", move.data, periodic=setting_of(move, "periodic"))
+    return idioms.cast(move.build, move.build.op("Add", move.build.op("Mul", hann, 2 * beta), alpha - beta), dtype)

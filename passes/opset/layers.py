@@ -1,0 +1,132 @@
+"""Adapters for normalization, pooling, sampling, recurrent and attention layers."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxfix import symbolic
+from onnxfix.graph import attr, input_at, inputs, optional_input, use_count
+from onnxfix.passes.opset.move import Move, adapts, setting_of
+from onnxfix.rewrite import Decline, Replacement, idioms
+
+
+@adapts("adapt-dropout", on=["Dropout"], steps=[7, 10, 12])
+def adapt_dropout(move: Move) -> Replacement:
+    """Leave out a Dropout that does not train; its mask keeps everything."""
+    node, build = move.node, move.build
+    if move.facts.ints(node, "training_mode", [0]) != [0]:
+        raise Decline("it has no training mode below opset 12")
+    if not any(map(use_count, node.outputs[1:])):
+        return move.data
+    if move.source >= 12:
+        ones = build.op("ConstantOfShape", build.op("Shape", move.data), value=np.ones(1, np.float32))
+        return [move.data, build.op("Greater", ones, 0.0)]
+    raise Decline("its mask is in use, and has no defined value below opset 12")
+
+
+@adapts("adapt-batch-normalization", on=["BatchNormalization"], steps=[7, 9, 14])
+def adapt_batch_normalization(move: Move) -> Replacement:
+    """Keep the inference form of BatchNormalization; one with statistics for each element becomes its formula."""
+    node, build = move.node, move.build
+    x, scale, bias, mean, variance = inputs(node)
+    if attr(node, "training_mode", 0) or any(value.name for value in node.outputs[1:]):
+        if move.steps <= {9} and attr(node, "spatial", 1):
+            return move.write(spatial=None)
+        raise Decline("its training form differs between the opsets")
+    # MXNet writes spatial=0 beside parameters for each channel.
+    if attr(node, "spatial", 1) or idioms.rank_of(build, scale) == 1:
+        return move.write(spatial=None, is_test=None)
+    deviation = build.op("Sqrt", build.op("Add", variance, setting_of(move, "epsilon")))
+    return build.op("Add", build.op("Mul", build.op("Sub", x, mean), build.op("Div", scale, deviation)), bias)
+
+
+@adapts("adapt-group-normalization", on=["GroupNormalization"], steps=[21])
+def adapt_group_normalization(move: Move) -> Replacement:
+    """Repeat GroupNormalization's scale and bias for each channel of a group, as opset 21 wants them."""
+    if move.target < 21:
+        return None  # Its first form is withdrawn from the standard.
+    groups, channels = attr(move.node, "num_groups"), idioms.shape_of(move.build, move.data)[1]
+    if not isinstance(channels, int):
+        raise Decline("its number of channels is dynamic")
+    group_of = np.arange(channels, dtype=np.int64) // (channels // groups)
+    parameters = [
+        # Some exporters wrote them for each channel before the standard did.
+        value if move.facts.shape(value) == (channels,) else move.build.op("Gather", value, group_of, axis=0)
+        for value in inputs(move.node)[1:]
+    ]
+    return move.write(move.data, *parameters)
+
+
+@adapts("adapt-pool", on=["AveragePool", "MaxPool"], steps=[22])
+def adapt_pool(move: Move) -> Replacement:
+    """Keep a pool, unless ceil_mode may start a window in the padding: only opset 22 says to drop that one."""
+    node = move.node
+    if move.target < 22 and attr(node, "ceil_mode", 0) and attr(node, "auto_pad", "NOTSET") in ("NOTSET", "VALID"):
+        kernel = attr(node, "kernel_shape")
+        ones, shape = (1,) * len(kernel), move.facts.shape(move.data)
+        pads = attr(node, "pads", (0,) * 2 * len(kernel))
+        for axis, (stride, dilation) in enumerate(
+            zip(attr(node, "strides", ones), attr(node, "dilations", ones), strict=True)
+        ):
+            window, before, after = (kernel[axis] - 1) * dilation + 1, pads[axis], pads[len(kernel) + axis]
+            if after + stride <= window:
+                continue
+            dim = None if shape is None else shape[2 + axis]
+            if not isinstance(dim, int) or -(-(dim + before + after - window) // stride) * stride >= dim + before:
+                raise Decline("ceil_mode may start a window in the padding, which opsets below 22 would keep")
+    return move.write()
+
+
+@adapts("adapt-grid-sample", on=["GridSample"], steps=[20])
+def adapt_grid_sample(move: Move) -> Replacement:
+    """Rename GridSample's modes: bilinear and bicubic became linear and cubic in opset 20."""
+    if move.target < 20 and idioms.rank_of(move.build, move.data) != 4:
+        raise Decline("GridSample is for images only below opset 20")
+    mode = attr(move.node, "mode", "linear").removeprefix("bi")
+    # Linear is the default under either name, and every parser reads the default right.
+    return move.write(mode={"linear": None, "cubic": "cubic" if move.target >= 20 else "bicubic"}.get(mode, mode))
+
+
+@adapts("adapt-roi-align", on=["RoiAlign"], steps=[16])
+def adapt_roi_align(move: Move) -> Replacement:
+    """Write out output_half_pixel, which RoiAlign meant until opset 16 made half_pixel the default."""
+    if move.target >= 16:
+        return move.write(coordinate_transformation_mode="output_half_pixel")
+    if setting_of(move, "coordinate_transformation_mode") != "output_half_pixel":
+        raise Decline("RoiAlign has no half_pixel mode below opset 16")
+    return move.write(coordinate_transformation_mode=None)
+
+
+@adapts("adapt-recurrent", on=["GRU", "LSTM", "RNN"], steps=[3, 7])
+def adapt_recurrent(move: Move) -> Replacement:
+    """Drop output_sequence: from opset 7 the list of outputs says the same."""
+    return move.write(output_sequence=None, direction=attr(move.node, "direction"))
+
+
+@adapts("adapt-attention", on=["Attention"], steps=[24])
+def adapt_attention(move: Move) -> Replacement:
+    """Keep an Attention whose mask covers every key: a shorter one is broadcast in opset 23, and padded later."""
+    node, build = move.node, move.build
+    if (mask := optional_input(node, 3)) is not None:
+        keys = idioms.shape_of(build, input_at(node, 1))[-2]
+        if (past := optional_input(node, 4)) is not None:
+            keys = keys + idioms.shape_of(build, past)[-2]
+        covered = idioms.shape_of(build, mask)[-1]
+        if covered != keys and not (move.source < 24 and symbolic.at_least(covered, 2)):
+            raise Decline("its mask may be shorter than its keys")
+    return move.write()
+
+
+@adapts("adapt-cast", on=["Cast", "CastLike"], steps=[6, 19, 24])
+def adapt_cast(move: Move) -> Replacement:
+    """Keep a Cast, without the attributes that only float8 types heed."""
+    node, types = move.node, ir.DataType
+    if isinstance(name := attr(node, "to"), str):
+        return move.write(to=types[name.upper()])
+    result = move.facts.dtype(node.outputs[0])
+    if result is None or not result.name.startswith("FLOAT8"):
+        return move.write(saturate=None, round_mode=None)
+    if 24 in move.steps and result.name.endswith("FNUZ") and attr(node, "saturate", 1):
+        raise Decline(f"infinity becomes another {result.name} from opset 24 on")
+    return move.write() if result == types.FLOAT8E8M0 else move.write(round_mode=None)
