@@ -18,6 +18,7 @@ from onnxfix.report.findings import CheckReport
 from onnxfix.report.repair import Report
 from onnxfix.report.verification import Verification
 from onnxfix.source import Source
+from onnxfix.targets import check_model
 
 FilePath = str | os.PathLike[str]
 
@@ -89,7 +90,16 @@ def check(
     with_tensorrt: bool = False,
 ) -> CheckReport:
     """Everything that the target, or else each version from 7.0 on, refuses or miscomputes in a model."""
-    raise NotImplementedError
+    source = Source(model)
+    asked = Options.from_keywords({"target": target, "plugins": plugins, "ignore": ignore})
+    return check_model(
+        source.read(),
+        source.name or "model",
+        asked.target,
+        plugins=asked.plugins,
+        ignore=asked.ignore,
+        with_tensorrt=with_tensorrt,
+    )
 
 
 def compare(original: Any, candidate: Any, *, sample: Any = None, tolerance: float | None = None) -> Verification:

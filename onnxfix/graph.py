@@ -78,6 +78,11 @@ def use_count(value: Value) -> int:
     return len(value._uses) + value.is_graph_output()
 
 
+def only_reader_of(value: Value) -> Node | None:
+    """The one node that reads a value, once, if it is no output either."""
+    return next(iter(value._uses)).node if len(value._uses) == 1 and not value.is_graph_output() else None
+
+
 def is_deterministic(node: Node) -> bool:
     """Whether equal inputs are known to give equal outputs. Nothing is known of a custom operator."""
     trains = node.op_type == "Dropout" and optional_input(node, 2) is not None

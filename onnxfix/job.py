@@ -78,7 +78,9 @@ class RepairJob:
 
     def _snapshot(self, model: ir.Model, facts: Facts | None = None) -> Snapshot:
         targets = self.pipeline.targets
-        findings = Checker(model, facts or Facts(model), targets, self.options.plugins, self.options.ignore).findings()
+        findings = Checker(model, facts or Facts(model), targets, self.options.plugins, self.options.ignore).findings(
+            as_stored=True
+        )
         operators = Counter(node.op_type for node in walk(model.graph))
         blocked = blocked_versions(findings)
         accepted = [target.name for target in targets if target.name not in blocked]

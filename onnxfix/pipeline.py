@@ -81,7 +81,7 @@ class Pipeline:
                 self._run_pass(simplify.ONNXSIM, workspace)
                 run_to_fixed_point(workspace, self.passes.simplify, self._run_pass)
             workspace = self._legalized(workspace)
-            for step in (*self.passes.finish, *([int32.INTERFACE] if options.int32_io else [])):
+            for step in (*([int32.INTERFACE] if options.int32_io else []), *self.passes.finish):
                 self._run_pass(step, workspace)
         except _Stopped as stopped:
             workspace = stopped.workspace

@@ -89,6 +89,11 @@ def arange(build: Builder, limit: int | Value) -> Value:
     return build.op("Range", 0, limit, 1)
 
 
+def reshape(build: Builder, value: Value, target: Sequence[int] | Value) -> Value:
+    """Some parsers need `allowzero` written out even where it has its default."""
+    return build.op("Reshape", value, target, allowzero=0 if build.facts.opset >= 14 else None)
+
+
 def reshape_target(source: Shape | None, result: Shape | None) -> list[int] | None:
     """A constant that reshapes `source` into `result` for every size: 0 copies a dim, and one -1 is implied."""
     if result is None or 0 in result:

@@ -62,7 +62,9 @@ def call(rule: Rule, node: Node, build: Builder) -> list[Value | None] | None:
     except Exception as error:  # One rewrite's fault on an odd node should not cost the user the others.
         if os.environ.get("ONNXFIX_DEBUG"):
             raise
-        raise Decline(f"it met a case that onnxfix does not handle ({type(error).__name__}: {error})") from error
+        fault = f"it met a case that onnxfix does not handle ({type(error).__name__}: {error})"
+        build.workspace.journal.notes[f"{rule.name} was skipped on some {node.op_type}: {fault}"] = None
+        raise Decline(fault) from error
     return None if result is None else [result] if isinstance(result, Value) else list(result)
 
 

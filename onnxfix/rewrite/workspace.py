@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
 import onnx_ir as ir
 from onnx_ir import Graph, Node, Value
 
@@ -19,6 +20,7 @@ from onnxfix.rewrite.journal import Journal
 from onnxfix.rewrite.legality import Legalizer
 from onnxfix.rewrite.rule import Rule, RuleTable
 from onnxfix.targets import Checker, Target
+from onnxfix.targets.rule import RULES
 
 _REARRANGING = frozenset((*RESHAPES, "Identity", "Transpose"))
 
@@ -67,6 +69,7 @@ class Workspace:
 
     def _new_checker(self) -> None:
         self.checker = Checker(self.model, self.facts, self.targets, self.options.plugins, self.options.ignore)
+        self._loadable: dict[tuple[ir.DataType, bool], bool] = {}
 
     def refusals(self, node: Node) -> list[Finding]:
         return [finding for finding in self.checker.node_findings(node) if finding.blocks]
@@ -77,7 +80,13 @@ class Workspace:
         return [finding for finding in self.checker.findings() if finding.blocks]
 
     def accepts_constant(self, tensor: ir.TensorProtocol) -> bool:
-        return not any(finding.blocks for finding in self.checker.constant_findings(Value(const_value=tensor)))
+        """Whether every target can load a weight of this type, and an empty one if it is empty."""
+        kind = (tensor.dtype, tensor.size == 0)
+        if kind not in self._loadable:
+            stand_in = Value(const_value=ir.Tensor(np.zeros(0 if kind[1] else 2, tensor.dtype.numpy()), tensor.dtype))
+            found = self.refusals(Node("", "Identity", [stand_in]))
+            self._loadable[kind] = not any(RULES[finding.rule].subject == "weights" for finding in found)
+        return self._loadable[kind]
 
     def builder(self, gate: Gate | None = None) -> Builder:
         """By default its nodes are valid at the model's opset, whatever the targets make of them."""
@@ -158,13 +167,35 @@ class Workspace:
             old.replace_all_uses_with(new, replace_graph_outputs=True)
         for draft in build.nodes:
             draft.metadata_props.update(node.metadata_props | draft.metadata_props)
-        if build.nodes:
+        if build.nodes and not any(draft.name == node.name for draft in build.nodes):
             last = build.nodes[-1]
             last.name, last.doc_string = last.name or node.name, last.doc_string or node.doc_string
         self.insert(build, graph, node, hint)
         self.erase(node, keep={body for draft in build.nodes for body in subgraphs(draft)})
         self.prune([*(value for draft in build.nodes for value in draft.outputs), *build.constants])
         return True
+
+    def retype_input(self, value: Value, dtype: ir.DataType) -> None:
+        """Bind a graph input with another type; its readers get it through a Cast to the old one."""
+        build, uses = self.builder(), value.uses()
+        build.nodes.append(cast := Node("", "Cast", [value], [ir.AttrInt64("to", value.dtype or dtype)]))
+        value.type = ir.TensorType(dtype)
+        for reader, index in uses:
+            reader.replace_input_with(index, cast.outputs[0])
+        self.insert(build, self.model.graph, None, value.name or "input")
+        self.prune(cast.outputs)
+
+    def retype_output(self, value: Value, dtype: ir.DataType) -> Value:
+        """Give a graph output through a Cast, which takes over its name."""
+        build, graph, name = self.builder(), self.model.graph, value.name or "output"
+        build.nodes.append(cast := Node("", "Cast", [value], [ir.AttrInt64("to", dtype)]))
+        (result,) = cast.outputs
+        self._hand_over(value, result)
+        result.type = ir.TensorType(dtype)
+        value.name = self.fresh_name(f"{name}/uncast")
+        graph.outputs[:] = [result if output is value else output for output in graph.outputs]
+        self.insert(build, graph, value.producer(), name)
+        return result
 
     def erase(self, node: Node, keep: Collection[Graph] = ()) -> None:
         """Remove a node that nothing reads, and whatever only it kept alive."""

@@ -16,7 +16,7 @@ from onnxfix.analysis.shapes_spatial import resize_scales
 from onnxfix.analysis.values import dyadic
 from onnxfix.graph import attr, input_at, inputs, optional_input
 from onnxfix.rewrite import Builder, Decline, Replacement, need, rule
-from onnxfix.rewrite.idioms import reshape_target
+from onnxfix.rewrite.idioms import reshape, reshape_target
 from onnxfix.symbolic import Dim
 
 
@@ -66,12 +66,7 @@ def fold_reshape_target(node: Node, facts: Facts, build: Builder) -> Replacement
     if target is None or facts.is_constant(target):
         return None
     constant = reshape_target(facts.shape(data), facts.shape(node.outputs[0]))
-    return None if constant is None else build.op("Reshape", data, constant, allowzero=_spelled_out(facts))
-
-
-def _spelled_out(facts: Facts) -> int | None:
-    """Some parsers need `allowzero` written even where it has its default."""
-    return 0 if facts.opset >= 14 else None
+    return None if constant is None else reshape(build, data, constant)
 
 
 @rule("fold-expand-shape", on=["Expand"])
