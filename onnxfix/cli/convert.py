@@ -52,10 +52,11 @@ def run(args: argparse.Namespace) -> int:
     job = {"kind": kind, "model": str(model.absolute()), "opset": _opset(args), "arguments": _arguments(args, kind)}
     atomic.ensure_writable(args.output)
     target = atomic.destination(args.output)
-    if target.exists() and target.samefile(model):
+    own_files = [model, model / "saved_model.pb", *model.glob("variables/*")] if model.is_dir() else [model]
+    if target in (path.resolve() for path in own_files):
         raise UsageError(f"-o names {quoted(args.model)} itself, which would be lost. Choose another name.")
     with atomic.workspace(target) as folder:
-        print(f"Exporting the {kind} model with tf2onnx...", file=sys.stderr, flush=True)
+        print(f"Exporting {quoted(args.model)} ({kind}) with tf2onnx...", file=sys.stderr, flush=True)
         exported = folder / "exported.onnx"
         _export(args, job, exported)
         _mention_unconverted(exported)
@@ -161,7 +162,7 @@ def _mention_unconverted(exported: Path) -> None:
     standard = {node.op_type for node in walk(read_model(exported).graph) if not node.domain}
     if left := sorted(printable(op_type) for op_type in standard if not onnx.defs.has(op_type)):
         print(
-            f"tf2onnx could not convert TensorFlow's {listed(left)}, and left it in the model. "
-            "Replace it in the TensorFlow model, try a higher --opset, or supply a TensorRT plugin.",
+            f"tf2onnx could not convert TensorFlow's {listed(left)}, and left that in the model. "
+            "Replace it in TensorFlow, try a higher --opset, or supply a TensorRT plugin.",
             file=sys.stderr,
         )

@@ -56,7 +56,8 @@ def _keras(job: Dict[str, Any]) -> List[str]:
     function = tf.function(call, autograph=False).get_concrete_function(*specs)
     inputs = [tensor.name for tensor in function.inputs[: len(specs)]]
     outputs = [tensor.name for tensor in function.outputs if tensor.dtype != tf.resource]
-    frozen = job["output"] + ".pb"
+    os.chdir(os.path.dirname(job["output"]))  # tf2onnx writes the path that it is given into the model.
+    frozen = os.path.splitext(os.path.basename(job["model"]))[0].lstrip("-") + ".pb"
     with open(frozen, "wb") as file:
         file.write(tf_loader.from_function(function, inputs, outputs).SerializeToString())
     words = ["--graphdef", frozen, "--inputs", ",".join(inputs), "--outputs", ",".join(outputs)]

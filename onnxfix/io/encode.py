@@ -112,6 +112,9 @@ class _Encoder:
         self._nodes(proto, graph)
         for value in graph.outputs:
             self._value_info(proto.output.add(), value)
+            if (producer := value.producer()) is not None and producer.graph is not graph:
+                outer, proto.output[-1].name = self._name(value), self._fresh(self._name(value))
+                proto.node.add(op_type="Identity", input=[outer], output=[proto.output[-1].name])
         annotated = []
         while len(self._visible) > outer_count:
             name, value = self._visible.popitem()

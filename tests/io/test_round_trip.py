@@ -214,6 +214,24 @@ def test_a_branch_may_give_an_outer_value_as_its_output(rewritten):
     assert notes(model).outer_outputs == ["r", "x"]
 
 
+def test_an_outer_value_that_an_edit_made_a_branchs_output_is_written_with_an_identity():
+    model = from_proto(
+        parse(
+            """(float[1] x, bool c) => (float[1] y) {
+                r = Relu(x)
+                y = If(c) <then_branch = yes () => (float[1] t) { t = Abs(r) }, else_branch = no () => (float[1] x) {}>
+            }"""
+        )
+    )
+    outer = model.graph[0].outputs[0]
+    model.graph[1].attributes["then_branch"].value.outputs[0] = outer
+
+    result = to_proto(model)
+
+    onnx.checker.check_model(result, full_check=True)
+    assert run(result, {"x": [-1], "c": True})["y"].tolist() == [0]
+
+
 def test_unsorted_nodes_are_sorted_with_what_their_subgraphs_read(rewritten):
     model = parse(
         """(float[2] x, bool c) => (float[2] y) {
