@@ -1,6 +1,7 @@
 """Element types, shape tensors and quantization forms that a target lacks."""
 
-from onnxfix.rewrite import Pass, Rule
+from onnxfix.passes.types import booleans, integers, operands
+from onnxfix.rewrite import Pass, rules_in
 
 PASSES: list[Pass] = []
-LOWERINGS: list[Rule] = []
+LOWERINGS = rules_in(booleans, integers, operands)

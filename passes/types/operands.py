@@ -1,0 +1,67 @@
+"""Float Range, float16 parameters that the parser misreads, and empty constants."""
+
+from __future__ import annotations
+
+from onnx_ir import DataType, Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import input_at, inputs
+from onnxfix.rewrite import Builder, Decline, Replacement, lowering
+from onnxfix.rewrite.idioms import cast, dtype_of, rank_of
+from onnxfix.symbolic import Expr
+
+_MISREAD_FLOAT16 = frozenset(("clip-float16-bounds", "instancenorm-float16", "pad-value"))
+
+
+@lowering("range-in-integers", on=["Range"])
+def range_in_integers(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Count a float Range in integers, then cast, scale and shift. Holds where its length follows from shapes."""
+    start, limit, step = inputs(node)
+    dtype = dtype_of(build, start)
+    if "range-type" not in build.refusals or not dtype.is_floating_point():
+        return None
+    if all(_is_whole(value, facts) for value in inputs(node)):
+        return cast(build, build.op("Range", *(cast(build, value, DataType.INT64) for value in inputs(node))), dtype)
+    common = dtype if dtype.bitwidth >= 32 else DataType.FLOAT
+    start, limit, step = (cast(build, value, common) for value in inputs(node))
+    # The count is drafted in floats, and rebuilt in integers with the other shape tensors.
+    count = cast(build, build.op("Ceil", build.op("Div", build.op("Sub", limit, start), step)), DataType.INT64)
+    if not _is_whole(count, facts):
+        raise Decline("its length could not be written as integer arithmetic on shapes")
+    steps = cast(build, build.op("Range", 0, count, 1), common)
+    return cast(build, build.op("Add", build.op("Mul", steps, step), start), dtype)
+
+
+def _is_whole(value: Value, facts: Facts) -> bool:
+    if (elements := facts.elements(value)) is None:
+        source = value.producer()
+        return source is not None and source.op_type == "Cast" and _is_exact_integer(input_at(source, 0), facts)
+    return all(
+        isinstance(item, Expr | int) or (isinstance(item, float) and item.is_integer()) for item in elements.flat
+    )
+
+
+def _is_exact_integer(value: Value, facts: Facts) -> bool:
+    dtype = facts.dtype(value)
+    return dtype is not None and dtype.is_integer()
+
+
+@lowering("float16-in-float", on=["Clip", "InstanceNormalization", "Pad"])
+def float16_in_float(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Compute a node in float32 where the parser would misread its float16 parameters."""
+    if facts.dtype(input_at(node, 0)) != DataType.FLOAT16 or _MISREAD_FLOAT16.isdisjoint(build.refusals):
+        return None
+    widened = [
+        cast(build, value, DataType.FLOAT) if value and facts.dtype(value) == DataType.FLOAT16 else value
+        for value in node.inputs
+    ]
+    return [None if value is None else cast(build, value, DataType.FLOAT16) for value in build.copy(node, widened)]
+
+
+@lowering("scalar-by-squeeze", on=["Reshape"])
+def scalar_by_squeeze(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Make a scalar with Squeeze, where Reshape would need an empty constant for its shape."""
+    if "empty-tensor" not in build.refusals or facts.rank(node.outputs[0]) != 0:
+        return None
+    data = input_at(node, 0)
+    return build.op("Squeeze", data, axes=range(rank)) if (rank := rank_of(build, data)) else data
