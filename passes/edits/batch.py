@@ -40,8 +40,7 @@ def free_batch(workspace: Workspace) -> Mapping | None:
 
     follower = _Follower(workspace, sources[0], baked)
     for node in list(graph):
-        if node.graph is not None:
-            follower.visit(node)
+        follower.visit(node)
     axes = {name_of(value): follower.declare(value, name) for value in graph.outputs}
     return RowByRow([name_of(value) for value in sources], axes, baked)
 
@@ -77,6 +76,7 @@ class _Follower:
     def __init__(self, workspace: Workspace, source: Value, baked: int) -> None:
         self.workspace, self.facts, self.source, self.baked = workspace, workspace.facts, source, baked
         self.batch = (self.facts.shape(source) or (1,))[0]
+        self.previous: Node | None = None
         self.outer: dict[Dim, Dim] = {}  # For a dim such as S*N, in which the batch is not outermost: S.
 
     def visit(self, node: Node) -> None:
@@ -92,18 +92,21 @@ class _Follower:
         for index, value in changes.items():
             node.replace_input_with(index, value)
         if changes:
-            self.workspace.insert(build, self.workspace.model.graph, node.prev, name_of(node.outputs[0]))
+            self.workspace.insert(build, self.workspace.model.graph, self.previous, name_of(node.outputs[0]))
             self.workspace.prune(value for value in old if value is not None)
             self.workspace.record("dynamic-batch", "", node.name or node.outputs[0].name)
         self.facts.analyse([node])
+        self.previous = node
 
     def declare(self, output: Value, name: str) -> int:
         """State the batch in an output's shape, and give its axis."""
-        node, shape = output.producer(), self.facts.shape(output) or ()
+        shape = self.facts.shape(output)
+        shape = self.facts.new_shape(len(output.shape or ())) if shape is None else shape
         declared = list(output.shape) if output.shape is not None else [None] * len(shape)
         axis = self._axis_of(output)
-        if axis is None and shape and not isinstance(shape[0], int) and node is not None:
-            axis = 0  # The analysis lost track, say at a plugin. The verifier will tell.
+        if axis is None:  # Where the analysis lost track, say at a plugin, the verifier will tell.
+            lost = (axis for axis, dim in enumerate(shape) if any(s.origin == "unknown" for s in symbolic.symbols(dim)))
+            axis = next(lost, None)
         if axis is None or len(declared) != len(shape):
             raise UsageError(
                 f"--dynamic-batch: the output {quoted(output.name)} is {dims_text(shape)} whatever the batch is, so it "
@@ -130,9 +133,11 @@ class _Follower:
             return self._entry(node, 1, input_at(node, 1), position, lambda: 1, build) if position >= 0 else {}
         if is_op(node, "Slice"):
             return self._open_slice(node, x, axis, build)
-        if is_op(node, *_RECURRENT):
+        if is_op(node, "ScatterND") and axis == 0 and self._axis_of(node.inputs[1]) is None:
+            return self._scatter(node, build)
+        if is_op(node, "ReverseSequence", *_RECURRENT):
             size = idioms.shape_of(build, x)[axis]
-            batch_axes = {4: 0, 5: axis, 6: axis}  # Of the sequence lengths and the initial states.
+            batch_axes = {4: 0, 5: axis, 6: axis} if node.op_type in _RECURRENT else {1: 0}  # Lengths and states.
             return {
                 index: self._repeat(state, at, size, build)
                 for index, at in batch_axes.items()
@@ -239,6 +244,20 @@ class _Follower:
             return {2: build.constant(ends, self.facts.dtype(input_at(node, 2)))}
         node.attributes["ends"] = ir.AttrInt64s("ends", ends)
         return {}
+
+    def _scatter(self, node: Node, build: Builder) -> dict[int, Value]:
+        """A slice assignment's indices are one row's, with the row's number as each first coordinate."""
+        indices, updates = input_at(node, 1), input_at(node, 2)
+        shape = idioms.shape_of(build, indices)
+        if len(shape) < 2 or shape[0] != self.baked or not isinstance(depth := shape[-1], int):
+            raise Decline("it writes to some rows of the batch")
+        rows = idioms.arange(build, idioms.length(build, self.source, 0))
+        steps = build.op(
+            "Mul", build.op("Unsqueeze", rows, axes=list(range(1, len(shape)))), np.eye(depth, dtype=np.int64)[0]
+        )
+        first = indices if self.baked == 1 else idioms.slice_axis(build, indices, 0, 0, 1)
+        changes = {1: build.op("Add", first, steps)}
+        return changes if self._axis_of(updates) == 0 else changes | {2: self._repeat(updates, 0, self.batch, build)}
 
     def _match_operands(self, node: Node, build: Builder) -> dict[int, Value]:
         """Operands that do not come from the inputs have the old batch size where the others have the new."""

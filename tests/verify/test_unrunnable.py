@@ -70,7 +70,7 @@ def test_an_operator_newer_than_onnx_runtime_runs_as_its_definition(compare):
 @pytest.mark.skipif(not onnx.defs.has("LogCumSumExp"), reason="needs an onnx that has LogCumSumExp")
 def test_a_newer_operator_with_a_function_body_runs_as_that(compare):
     axis = "axis = Constant<value=int64{2}>(); "
-    original = image(axis + "y = LogCumSumExp(x, axis)", onnx.defs.onnx_opset_version())
+    original = image("y = LogCumSumExp<axis=2>(x)", onnx.defs.onnx_opset_version())
     lowered = image(axis + "e = Exp(x); c = CumSum(e, axis); y = Log(c)")
     assert [compare(original, other).verdict for other in (lowered, image("y = Exp(x)"))] == ["same", "different"]
 

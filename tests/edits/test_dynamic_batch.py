@@ -1,0 +1,88 @@
+import numpy as np
+import onnx
+import pytest
+
+from onnxfix.api import repair
+from onnxfix.errors import MismatchError, UsageError
+from tests.helpers import LONG, assert_close, cases, dims_of, parse, random_feed, random_floats, run
+
+# B stands for the batch size at export.
+BAKED = {
+    "flatten": ("r = Reshape(x, a)\n y = Relu(r)", {"a": ["B", 24]}),
+    "another dim is -1": ("y = Reshape(x, a)", {"a": ["B", -1, 2]}),
+    "batch merged and split": (
+        "r = Reshape(x, a)\n m = Gemm(r, w)\n y = Reshape(m, b)",
+        {"a": ["6*B", 4], "b": ["B", 6, 4]},
+    ),
+    "heads": ("r = Reshape(x, a)\n s = Softmax(r)\n y = Reshape(s, b)", {"a": ["2*B", 3, 4], "b": ["B", -1]}),
+    "sequence first": (
+        "t = Transpose<perm=[1, 0, 2]>(x)\n r = Reshape(t, a)\n m = Gemm(r, w)\n y = Reshape(m, b)",
+        {"a": ["6*B", 4], "b": [6, "B", 4]},
+    ),
+    "class token": ("e = Expand(token, a)\n y = Concat<axis=1>(e, x)", {"a": ["B", 1, 4]}),
+    "constant with a batch": ("e = Expand(token, a)\n y = Add(x, e)", {"a": ["B", 6, 4]}),
+    "resize": ("y = Resize(x, , , a)", {"a": ["B", 6, 8]}),
+    "expand": ("m = ReduceMax<axes=[1]>(x)\n y = Expand(m, a)", {"a": ["B", 3, 4]}),
+    "slice of the whole batch": ("y = Slice(x, a, b)", {"a": [0, 1], "b": ["B", 3]}),
+}
+
+
+def baked_model(body, targets, batch):
+    sizes = {"B": batch, "2*B": 2 * batch, "6*B": 6 * batch}
+    weights = {name: np.int64([sizes.get(dim, dim) for dim in dims]) for name, dims in targets.items()}
+    weights |= {"w": random_floats(4, 4), "token": random_floats(1, 1, 4)}
+    model = parse(f"(float[{batch}, 6, 4] x) => (float[] y) {{ {body} }}", weights=weights)
+    return onnx.shape_inference.infer_shapes(model)
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize(("body", "targets"), BAKED.values(), ids=BAKED)
+def test_a_freed_model_equals_the_one_exported_at_another_batch(body, targets, batch):
+    result, x = repair(baked_model(body, targets, batch), dynamic_batch=True, target="10"), random_floats(5, 6, 4)
+
+    assert result.report.verification.verdict == "same"
+    assert dims_of(result.model.graph.input[0]) == ["batch", 6, 4] and "batch" in dims_of(result.model.graph.output[0])
+    assert_close(run(result.model, {"x": x})["y"], run(baked_model(body, targets, 5), {"x": x})["y"])
+
+
+_FREED = ("net-crnn", "net-vit", "scatternd-slice-assign", *(("net-yolov5", "net-deeplab", "net-unet") if LONG else ()))
+
+
+@pytest.mark.parametrize("case", [case for case in cases() if case["name"] in _FREED], ids=lambda case: case["name"])
+def test_an_exported_model_that_was_fixed_and_folded_is_freed_again(case):
+    original = onnx.load(case["path"])
+    shapes = {batch: {name: [batch, *dims[1:]] for name, dims in case["shapes"][0].items()} for batch in (1, 4)}
+    fixed = repair(original, shape=shapes[1], target="10", verify=False).model
+    feed = random_feed(original, shapes=shapes[4])
+
+    actual = run(repair(fixed, dynamic_batch=True, target="10").model, feed)
+
+    for name, expected in run(original, feed).items():
+        assert_close(actual[name], expected)
+
+
+def test_a_batch_that_is_declared_dynamic_but_baked_into_a_reshape():
+    model = parse(
+        "(float[N, 2, L] x, float[1] gain) => (float[1, ?] y) { m = Mul(x, gain)\n y = Reshape(m, a) }",
+        weights={"a": np.int64([1, -1])},
+    )
+    freed = repair(model, dynamic_batch=True).model
+    assert run(freed, {"x": random_floats(4, 2, 5), "gain": [2]})["y"].shape == (4, 10)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("y = ReduceSum(x)", "no row for each input row"),
+        ("y = Squeeze(x, a)", "removes the batch"),
+        ("y = Gather(x, a)", "no row for each input row"),
+    ],
+)
+def test_a_model_without_a_row_for_each_row_is_refused(body, message):
+    with pytest.raises(UsageError, match=message):
+        repair(baked_model(body, {"a": [0]}, 1), dynamic_batch=True)
+
+
+def test_rows_that_would_influence_each_other_are_caught():
+    with pytest.raises(MismatchError, match="row by row"):
+        repair(baked_model("m = ReduceMax(x)\n y = Div(x, m)", {}, 1), dynamic_batch=True)
