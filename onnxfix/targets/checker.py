@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 import onnx_ir as ir
 from onnx_ir import Node, Value
@@ -15,7 +15,7 @@ from onnxfix.graph import graphs, is_op, label, subgraphs, use_count
 from onnxfix.report.findings import Finding, Severity
 from onnxfix.targets.operators import IMPORTERS
 from onnxfix.targets.origin import origin_of
-from onnxfix.targets.rule import RULES, Problem, Rule
+from onnxfix.targets.rule import RULES, Problem, Rule, Subject
 from onnxfix.targets.rules.operators import MALFORMED, calls_function
 from onnxfix.targets.versions import Target, Versions, as_versions, names_in, span
 from onnxfix.targets.view import View
@@ -43,7 +43,7 @@ class Checker:
         ensure_rules_exist(self._ignore)
         self._view = View(model, facts, (name.rpartition("::")[2] for name in plugins))
         self._wanted = as_versions(self.targets)
-        self._rules: dict[str, list[Rule]] = {"node": [], "weights": [], "model": [], "file": []}
+        self._rules: dict[str, list[Rule]] = {subject: [] for subject in get_args(Subject)}
         self._by_op: dict[str, list[Rule]] = {}
         for rule in RULES.values():
             if rule.everywhere & self._wanted and rule.name not in self._ignore:
@@ -53,12 +53,6 @@ class Checker:
     def node_findings(self, node: Node) -> list[Finding]:
         """What is wrong with one node and the stored constants it reads. It need not be in a graph."""
         return list(self._judge_node(node, self._wanted))
-
-    def constant_findings(self, value: Value) -> list[Finding]:
-        """What would be wrong with a new stored constant, whichever node came to read it."""
-        reader = Node("", "Identity", [], num_outputs=0)
-        rules = [rule for rule in self._rules["weights"] if rule.name != "int64-beyond-int32"]  # depends on the reader
-        return [finding for rule in rules for finding in self._apply(rule, None, self._wanted, value, reader)]
 
     def findings(self, as_stored: bool = False) -> list[Finding]:
         """Everything, in the graph's order. `as_stored` adds faults of the file that writing it anew removes."""
@@ -105,11 +99,12 @@ class Checker:
         yield from Checker(expanded, Facts(expanded), self.targets, self._view.plugins, self._ignore).findings()
 
     def _judge_node(self, node: Node, versions: Versions) -> Iterator[Finding]:
-        for rule in self._rules["node"]:
-            yield from self._apply(rule, node, versions, node)
-        if node.domain == "":
-            imported = versions & IMPORTERS.get(node.op_type, 0)
-            for rule in self._by_op.get(node.op_type, ()):
+        imported = versions & IMPORTERS.get(node.op_type, 0)
+        if imported != versions or node.domain or self.model.functions:
+            for rule in self._rules["operator"]:
+                yield from self._apply(rule, node, versions, node)
+        if imported and not node.domain:
+            for rule in (*self._rules["node"], *self._by_op.get(node.op_type, ())):
                 yield from self._apply(rule, node, imported, node)
         for value in node.inputs:
             if value is not None and _is_stored(value):

@@ -28,7 +28,7 @@ class Problem:
 
 
 Problems = Iterator[Problem]
-Subject = Literal["node", "weights", "model", "file"]
+Subject = Literal["node", "operator", "weights", "model", "file"]
 _Judge = TypeVar("_Judge", bound=Callable[..., Problems])
 
 
@@ -74,6 +74,7 @@ def rule(
 
     Each severity takes the span of releases in which the problem has it. By `subject`, the function is given:
     - node: `(node, view)` for each standard node of the operators `on`, or for every node if there are none;
+    - operator: `(node, view)` for each node that is not a standard operator known to every target;
     - weights: `(value, reader, view)` for each stored constant and the node that reads it, if any;
     - model: `(view)` once;
     - file: `(notes, view)` once, for faults of storage that writing the model anew removes.

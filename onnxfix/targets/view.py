@@ -18,6 +18,7 @@ from onnxfix.targets.versions import ALL, Versions, span
 from onnxfix.text import quoted
 
 _SHAPE_INPUTS = {"ConstantOfShape": (0,), "Expand": (1,), "Range": (0, 1, 2), "Reshape": (1,), "Tile": (1,)}
+_LONGEST_HAND_OVER = 16  # Nodes that weights are followed through, so that a long chain stays linear.
 _BROADCASTING = ("Add", "Div", "Max", "Min", "Mul", "Sub", "Sum", "Where")
 
 
@@ -59,7 +60,9 @@ class View:
     def weights_in(self, value: Value | None) -> Versions:
         """The releases whose parser holds this value as weights, rather than as a tensor."""
         versions = ALL
-        while value is not None and versions:
+        for _ in range(_LONGEST_HAND_OVER):
+            if value is None or not versions:
+                break
             node = value.producer()
             if node is None:
                 return versions if value.const_value is not None else 0

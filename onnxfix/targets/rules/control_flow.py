@@ -122,11 +122,11 @@ def loop_early_exit(node: Node, view: View) -> Problems:
             yield Problem(text, ALL & ~ignoring & ~_uncounted_in(node, view))
 
 
-@rule("loop-scan-length", on=["Loop"], wrong="7.0-11", advice="Give the loop a trip count.", repairable=False)
+@rule("loop-scan-length", on=["Loop"], parser="rtx", wrong="7.0-11", advice="Give the loop a trip count.")
 def loop_scan_length(node: Node, view: View) -> Problems:
-    """Without a trip count, scan outputs have a fixed length of 1,024."""
+    """Without a trip count, scan outputs have a fixed length of 1,024. TensorRT-RTX refuses them."""
     if _has_scan_outputs(node):
-        yield Problem("has scan outputs but no trip count, so they are 1,024 long", _uncounted_in(node, view))
+        yield Problem("has scan outputs but no trip count to give them their length", _uncounted_in(node, view))
 
 
 @rule("loop-shape-changes", on=["Loop"], wrong="rtx", unknown="7.0-11", advice="Unroll it, or use a scan output.")

@@ -1,17 +1,18 @@
-"""Gemm, MatMul and Einsum."""
+"""Gemm, MatMul, Einsum and Attention."""
 
 from __future__ import annotations
 
 import re
 
-from onnx_ir import Node
+from onnx_ir import DataType, Node
 
 from onnxfix.graph import attr, input_at, inputs, optional_input
 from onnxfix.targets.rule import Problem, Problems, rule, setting
 from onnxfix.targets.versions import ALL, Versions, span
-from onnxfix.targets.view import View
+from onnxfix.targets.view import View, type_name
 
 _VECTOR_ADVICE = "Unsqueeze the vector, and Squeeze the result."
+_WRITE_OUT_ATTENTION = "Write it out with MatMul and Softmax, which TensorRT fuses where it can."
 
 
 def _fully_connected_in(node: Node, view: View) -> Versions:
@@ -75,3 +76,34 @@ def einsum_equation(node: Node, view: View) -> Problems:
         yield Problem(f"{text}, which takes a diagonal", span("8.2-10.11"))
     elif "..." in equation or len(operands) > 2:
         yield Problem(f"{text}, with an ellipsis or more than two operands", span("8"))
+
+
+@rule("attention-form", on=["Attention"], parser="10.14+", advice=_WRITE_OUT_ATTENTION)
+def attention_form(node: Node, view: View) -> Problems:
+    """Attention is imported without a cache, further outputs, `softcap` or `softmax_precision`.
+
+    A causal one takes no mask, and keys and values must have one head size.
+    """
+    key, value = (view.dim(input_at(node, index), -1) for index in (1, 2))
+    features = {
+        "further outputs": any(output.name for output in node.outputs[1:]),
+        "a cache": optional_input(node, 4) is not None,
+        "softcap": attr(node, "softcap"),
+        "softmax_precision": attr(node, "softmax_precision") is not None,
+        "both is_causal and a mask": attr(node, "is_causal") and optional_input(node, 3) is not None,
+        "keys and values of different sizes": isinstance(key, int) and isinstance(value, int) and key != value,
+    }
+    if used := [name for name, present in features.items() if present]:
+        yield Problem(f"has {' and '.join(used)}, which TensorRT's Attention lacks")
+
+
+@rule("attention-kernel", on=["Attention"], builder="10.14+", advice=_WRITE_OUT_ATTENTION)
+def attention_kernel(node: Node, view: View) -> Problems:
+    """Attention builds only as a fused kernel, which needs 16-bit floats and a head size from 16 to 256."""
+    query = input_at(node, 0)
+    size, dtype = view.dim(query, -1), view.dtype(query)
+    heads = attr(node, "q_num_heads", 1) if view.rank(query) == 3 else 1
+    if isinstance(size, int) and not 16 <= size // heads <= 256:
+        yield Problem(f"has heads of size {size // heads}, for which there is no fused kernel")
+    elif dtype in (DataType.FLOAT, DataType.DOUBLE):
+        yield Problem(f"is in {type_name(dtype)}, for which there is no fused kernel")

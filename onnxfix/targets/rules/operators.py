@@ -9,7 +9,7 @@ from onnxfix.graph import graphs, inputs, optional_input, schema_of
 from onnxfix.targets.operators import IMPORTERS
 from onnxfix.targets.rule import RULES, Problem, Problems, rule
 from onnxfix.targets.rules.plugins import may_be_plugin
-from onnxfix.targets.versions import ALL, names_in, span
+from onnxfix.targets.versions import ALL, Versions, names_in, span
 from onnxfix.targets.view import View
 from onnxfix.text import quoted
 
@@ -54,6 +54,7 @@ def calls_function(node: Node, model: ir.Model) -> bool:
 
 @rule(
     "unsupported-operator",
+    subject="operator",
     parser="6.0+",
     advice="Express it with older operators, cut the graph before it, or declare your plugin for it with --plugin.",
 )
@@ -74,19 +75,19 @@ def unsupported_operator(node: Node, view: View) -> Problems:
         text = "is an operator that no TensorRT parser has"
     else:
         text = "is neither a standard operator nor a known plugin"
-    standard = node.domain in ("", "com.microsoft") and (node.domain != "" or schema_of(op, view.opset(node)))
+    standard = node.domain == "com.microsoft" or (not node.domain and schema_of(op, view.opset(node)) is not None)
     counts_a_shape = op == "NonZero" and not any(map(view.is_fed, inputs(node)))
-    yield Problem(text, lacking, repairable=bool(standard) and (op not in _WITHOUT_EQUIVALENT or counts_a_shape))
+    yield Problem(text, lacking, repairable=standard and (op not in _WITHOUT_EQUIVALENT or counts_a_shape))
 
 
-@rule("local-function", parser="6.0-8.6", advice="Inline the model's functions.")
+@rule("local-function", subject="operator", parser="6.0-8.6", advice="Inline the model's functions.")
 def local_function(node: Node, view: View) -> Problems:
     """The node calls a function that the model defines. Parsers before 10.0 do not read those."""
     if calls_function(node, view.model):
         yield Problem("calls a function defined in the model, which the parser does not read", _not_built_in(node))
 
 
-@rule("shadowed-function", wrong="6.0+", advice="Inline the model's functions.")
+@rule("shadowed-function", subject="operator", wrong="6.0+", advice="Inline the model's functions.")
 def shadowed_function(node: Node, view: View) -> Problems:
     """A function of the model has the name of a built-in operator, and the parser imports the built-in one."""
     if calls_function(node, view.model):
@@ -94,11 +95,17 @@ def shadowed_function(node: Node, view: View) -> Problems:
         yield Problem(text, ALL & ~_not_built_in(node))
 
 
-def _not_built_in(node: Node) -> int:
+def _not_built_in(node: Node) -> Versions:
     return ALL & ~IMPORTERS.get(node.op_type, 0)
 
 
-@rule("foreign-domain", unknown="6.0+", advice="Check that the two mean the same, or rename it.", repairable=False)
+@rule(
+    "foreign-domain",
+    subject="operator",
+    unknown="6.0+",
+    advice="Check that the two mean the same, or rename it.",
+    repairable=False,
+)
 def foreign_domain(node: Node, view: View) -> Problems:
     """An operator of another domain has a standard operator's name, and is imported as that operator."""
     if node.domain and node.op_type in IMPORTERS and not calls_function(node, view.model):

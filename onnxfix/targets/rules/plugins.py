@@ -36,6 +36,7 @@ def may_be_plugin(node: Node, view: View) -> bool:
 
 @rule(
     "plugin-unavailable",
+    subject="operator",
     parser="6.0+",
     advice="Use a release that has it, or build the plugin yourself and declare it with --plugin.",
     repairable=False,
@@ -56,7 +57,13 @@ def plugin_unavailable(node: Node, view: View) -> Problems:
         yield Problem("is a plugin, and TensorRT-RTX ships none", span("rtx"))
 
 
-@rule("undeclared-plugin", unknown="7.1+", advice="Declare it with --plugin if you have it.", repairable=False)
+@rule(
+    "undeclared-plugin",
+    subject="operator",
+    unknown="7.1+",
+    advice="Declare it with --plugin if you have it.",
+    repairable=False,
+)
 def undeclared_plugin(node: Node, view: View) -> Problems:
     """The operator is named like one of NVIDIA's plugins, but onnxfix does not know which releases have it."""
     op = node.op_type
@@ -65,7 +72,13 @@ def undeclared_plugin(node: Node, view: View) -> Problems:
         yield Problem("looks like a plugin, which parses only if it is loaded", only)
 
 
-@rule("plugin-field-missing", parser="7.1-7.2, 8.6-11", advice="Write every field as an attribute.", repairable=False)
+@rule(
+    "plugin-field-missing",
+    subject="operator",
+    parser="7.1-7.2, 8.6-11",
+    advice="Write every field as an attribute.",
+    repairable=False,
+)
 def plugin_field_missing(node: Node, view: View) -> Problems:
     """An NMS plugin lacks an attribute for a field that the release has no default for."""
     if node.op_type in _REQUIRED_FIELDS:
@@ -74,14 +87,26 @@ def plugin_field_missing(node: Node, view: View) -> Problems:
             yield Problem(f"lacks the attributes {listed(missing, 9)}", span(versions))
 
 
-@rule("plugin-field-ignored", wrong="8.0-8.5", advice="Give the plugin one class, or use 8.6.", repairable=False)
+@rule(
+    "plugin-field-ignored",
+    subject="operator",
+    wrong="8.0-8.5",
+    advice="Give the plugin one class, or use 8.6.",
+    repairable=False,
+)
 def plugin_field_ignored(node: Node, view: View) -> Problems:
     """EfficientNMS_TRT has `class_agnostic` only from 8.6; earlier releases drop it silently."""
     if node.op_type == "EfficientNMS_TRT" and attr(node, "class_agnostic"):
         yield Problem("sets class_agnostic, which is ignored")
 
 
-@rule("plugin-static-only", builder="7.1-10", advice="Use BatchedNMSDynamic_TRT, or fix the dims.", repairable=False)
+@rule(
+    "plugin-static-only",
+    subject="operator",
+    builder="7.1-10",
+    advice="Use BatchedNMSDynamic_TRT, or fix the dims.",
+    repairable=False,
+)
 def plugin_static_only(node: Node, view: View) -> Problems:
     """BatchedNMS_TRT cannot take dynamic dims."""
     if node.op_type == "BatchedNMS_TRT":

@@ -175,9 +175,14 @@ def _inputs_used_as_sizes(view: View) -> dict[Value, Versions]:
     return found
 
 
-def _is_short_integers(value: Value, view: View) -> bool:
-    dtype, count = view.dtype(value), product(view.shape(value) or ())
-    return dtype is not None and dtype.is_integer() and isinstance(count, int) and count <= _MAX_ELEMENTS
+def _is_short(value: Value, view: View) -> bool:
+    count = product(view.shape(value) or ())
+    return isinstance(count, int) and count <= _MAX_ELEMENTS
+
+
+def _is_integer(value: Value, view: View) -> bool:
+    dtype = view.dtype(value)
+    return dtype is None or not dtype.is_floating_point()
 
 
 @rule(
@@ -191,24 +196,26 @@ def _is_short_integers(value: Value, view: View) -> bool:
 def size_from_data(view: View) -> Problems:
     """A size depends on the values of an input that cannot be a shape tensor: floats, or a long or dynamic tensor."""
     for value, versions in _inputs_used_as_sizes(view).items():
-        if not _is_short_integers(value, view):
-            yield Problem(f"computes a size from the values of its input {quoted(value.name)}", versions, value)
+        text = f"computes a size from the values of its input {quoted(value.name)}"
+        if not _is_short(value, view):
+            yield Problem(text, versions, value)
+        elif not _is_integer(value, view):
+            yield Problem(text, versions & span("7.0-8.4"), value)
 
 
 @rule(
     "size-from-float-input",
-    on=["Range", "Resize", "Upsample"],
+    subject="model",
     parser="rtx",
     builder="8.5-11",
     advice="Feed integer sizes instead, or store the values.",
     repairable=False,
 )
-def size_from_float_input(node: Node, view: View) -> Problems:
-    """Scales, or the bounds of a Range, come straight from a float input. An input used as a size must be integer."""
-    for value, versions in _size_inputs(node, view):
-        dtype = view.dtype(value)
-        if value.is_graph_input() and value.graph is view.model.graph and dtype is not None and not dtype.is_integer():
-            yield Problem(f"takes its size from the float input {quoted(value.name)}", versions, value)
+def size_from_float_input(view: View) -> Problems:
+    """A size depends on a short float input, such as scales. That makes it a shape input, which must be integer."""
+    for value, versions in _inputs_used_as_sizes(view).items():
+        if _is_short(value, view) and not _is_integer(value, view):
+            yield Problem(f"computes a size from its float input {quoted(value.name)}", versions, value)
 
 
 @rule(
@@ -221,5 +228,5 @@ def size_from_float_input(node: Node, view: View) -> Problems:
 def size_from_input(view: View) -> Problems:
     """An integer input is used as a size, so the optimization profile needs its values and not only its shape."""
     for value, versions in _inputs_used_as_sizes(view).items():
-        if _is_short_integers(value, view):
+        if _is_short(value, view) and _is_integer(value, view):
             yield Problem(f"uses the values of its input {quoted(value.name)} as a size", versions, value)

@@ -25,6 +25,19 @@ def external_data(notes: SourceNotes, view: View) -> Problems:
         yield Problem(f"keeps weights in {listed(map(quoted, notes.external_data), 2)}, which the parser does not read")
 
 
+@rule(
+    "external-data-path",
+    subject="file",
+    note="7.1-7.2",
+    advice="Give the parser a path with a slash, such as ./model.onnx.",
+    repairable=False,
+)
+def external_data_path(notes: SourceNotes, view: View) -> Problems:
+    """Weights in separate files are found only if the model's path holds a `/`, and only in their first 2 GiB."""
+    if notes.external_data:
+        yield Problem("keeps weights in separate files, which the parser finds only by a path with a slash")
+
+
 @rule("zipped-model", subject="file", parser="6.0+", advice="Unpack it.")
 def zipped_model(notes: SourceNotes, view: View) -> Problems:
     """The file is the zip archive that tf2onnx writes for `large_model`."""

@@ -8,7 +8,6 @@ from onnx_ir import DataType, Node, Value
 
 from onnxfix.graph import attr, input_at, inputs, is_op, optional_input, produced_by
 from onnxfix.report.findings import Severity
-from onnxfix.targets.operators import IMPORTERS
 from onnxfix.targets.rule import Problem, Problems, rule
 from onnxfix.targets.versions import ALL, Versions, span
 from onnxfix.targets.view import View, type_name
@@ -122,7 +121,7 @@ def int8_operand(node: Node, view: View) -> Problems:
 @rule("uint8-operand", parser="8.5+", builder="8.5-11", advice="Cast the input to float first.")
 def uint8_operand(node: Node, view: View) -> Problems:
     """From 8.5 an input may be uint8, but nothing computes on it: it must be cast to float or float16 first."""
-    if node.op_type not in IMPORTERS or node.op_type in _UINT8_PASSED_ON:
+    if node.op_type in _UINT8_PASSED_ON:
         return
     for value in _data(node):
         if view.dtype(value) is DataType.UINT8 and not view.is_widened(value):

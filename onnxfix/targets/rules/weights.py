@@ -67,7 +67,7 @@ def empty_tensor(value: Value, reader: Node | None, view: View) -> Problems:
 def empty_operand(value: Value, reader: Node | None, view: View) -> Problems:
     """An empty constant loses its shape and type while loading. As the shape of a scalar it works from 8.0."""
     tensor = constant_tensor(value)
-    if tensor is None or tensor.size or reader is None or not reader.outputs:
+    if tensor is None or tensor.size or reader is None:
         return
     if not is_op(reader, "Resize", "Squeeze") and not reader.op_type.startswith("Reduce"):
         versions = span("7" if is_op(reader, "Reshape") and reader.inputs[0] is not value else "7.1-8.2")

@@ -1,0 +1,172 @@
+"""A model for each rule that no probe or case reaches, and for conditions that they reach only in part."""
+
+# ruff: noqa: E501  (a table: one example a line)
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tests.helpers import parse
+
+
+@dataclass
+class Example:
+    rule: str
+    versions: str  # where the rule must fire, and nowhere else; empty for a near miss
+    inputs: str
+    nodes: str
+    opset: int = 13
+    weights: dict = field(default_factory=dict)
+    outputs: str = "float y"
+
+    def model(self):
+        text = f"({self.inputs}) => ({self.outputs}) {{ {self.nodes} }}"
+        return parse(text, self.opset, self.weights, domains={"custom": 1})
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+IMAGE, MATRIX, DYNAMIC = "float[1,2,4,4] x", "float[2,3] x", "float[N,2,H,W] x"
+FROM_7 = "7.0-11.x, rtx"
+NMS = "float[N,8,1,4] b, float[N,8,2] s"
+RNN = {"w": ones(2, 2, 3), "r": ones(2, 2, 2)}
+HEADS = "float16[1,2,8,32] q, float16[1,2,8,32] k, float16[1,2,8,32] v"
+ASYMMETRIC = 'coordinate_transformation_mode="asymmetric", nearest_mode="floor"'
+ZERO = np.int8(0)
+SLICE = {"a": ints(0), "b": ints(1)}
+
+
+def branches(then, otherwise, names="pq"):
+    first, second = names
+    return (
+        f"y = If(c) <then_branch = t() => (float {first}) {{ {first} = {then} }}, "
+        f"else_branch = e() => (float {second}) {{ {second} = {otherwise} }}>"
+    )
+
+
+def loop(trips, stop):
+    body = f"(int64 i, bool go, float[2,3] s) => (bool on, float t, float u) {{ t = Relu(s) u = Neg(s) {stop} }}"
+    return f"z, y = Loop({trips}, c, x) <body = b{body}>"
+
+
+STOP_EARLY = "m = ReduceMax<keepdims=0>(t) on = Less(m, m)"
+
+# fmt: off
+EXAMPLES = [
+    Example("unsupported-operator", "6.0-11.x, rtx", MATRIX, "y = custom.Frobnicate(x)"),
+    Example("unsupported-operator", "6.0-8.6", MATRIX, "y = custom.Gelu(x)"),
+    Example("foreign-domain", "6.0-11.x, rtx", MATRIX, "y = custom.Relu(x)"),
+    Example("omitted-outputs", "7.0-11.x", "float[4,1,3] x", '"", h = RNN<hidden_size=2>(x, w, r) "", g = RNN<hidden_size=2>(x, w, r) y = Add(h, g)', weights={"w": ones(1, 2, 3), "r": ones(1, 2, 2)}),
+    Example("empty-optional-input", "7.0-8.4.1", IMAGE, f'y = Resize<{ASYMMETRIC}>(x, "", s, "")', weights={"s": floats(1, 1, 2, 2)}),
+    Example("empty-optional-input", "", MATRIX, 'y = Clip(x, "", m)', weights={"m": np.float32(6)}),
+    Example("stored-data", "7.0", MATRIX, "t = Tanh(w) y = Add(x, t)", weights={"w": ones(3)}),
+    Example("old-broadcasting", FROM_7, MATRIX, "y = Add<broadcast=1>(x, w)", 6, {"w": ones(3)}),
+    Example("malformed-node", "7.0-11.x, rtx", IMAGE, "y = Conv(x, w)", weights={"w": ones(2)}),
+    Example("plugin-unavailable", "6.0-7.2, rtx", NMS, "y = custom.EfficientNMS_TRT(b, s)"),
+    Example("undeclared-plugin", "7.1-11.x", MATRIX, "y = custom.Other_TRT(x)"),
+    Example("plugin-field-missing", "8.6-11.x", NMS, "y = custom.EfficientNMS_TRT<box_coding=0>(b, s)"),
+    Example("plugin-field-ignored", "8.0-8.5", NMS, "y = custom.EfficientNMS_TRT<class_agnostic=1>(b, s)"),
+    Example("plugin-static-only", "7.1-10.x", NMS, "y = custom.BatchedNMS_TRT(b, s)"),
+    Example("io-not-tensor", "6.0-11.x, rtx", MATRIX, "y = SequenceConstruct(x)", outputs="seq(float) y"),
+    Example("io-type", "6.0-11.x, rtx", "int16[2] x", "y = Cast<to=1>(x)"),
+    Example("output-type-mismatch", FROM_7, MATRIX, "y = Cast<to=6>(x)"),
+    Example("input-without-shape", "6.0-11.x, rtx", "float[] x", "y = Relu(x)"),
+    Example("unnamed-dim", "7.0-8.0", "float[?,3] x", "y = Relu(x)"),
+    Example("shared-dim-name", "8.2-11.x, rtx", "float[None,None] x", "y = Relu(x)"),
+    Example("shared-dim-name", "", "float[side,side] x", "y = Relu(x)"),
+    Example("input-size", "7.0-8.0", "float[1024,1024,1024] x", "y = Relu(x)"),
+    Example("input-size", "6.0-11.x, rtx", "float[1,1,1,1,1,1,1,1,2] x", "y = Relu(x)"),
+    Example("input-is-output", FROM_7, MATRIX, "y = Relu(x)", outputs="float y, float[2,3] x"),
+    Example("empty-operand", "7.1-7.2", "float[1] x", "y = Reshape(x, s)", weights={"s": ints()}),
+    Example("empty-operand", "7.1-8.2", "float[2] x", "y = Concat<axis=0>(x, e)", weights={"e": floats()}),
+    Example("int64-beyond-int32", "6.0-8.6", "int64[2] x", "y = Add(x, k)", weights={"k": ints(2**40)}, outputs="int64 y"),
+    Example("int64-beyond-int32", "", MATRIX, "e = Unsqueeze(k, a) y = Slice(x, a, e, a)", weights={"k": np.int64(2**63 - 1), "a": ints(0)}),
+    Example("bool-constant", "7.0-7.2", MATRIX, "y = Where(m, x, x)", weights={"m": np.array([True, False, True])}),
+    Example("bool-constant", "7.0", MATRIX, "y = Where(m, x, x)", weights={"m": np.array(True)}),
+    Example("int8-operand", "8.5-11.x, rtx", "int8[2] x", "y = Mod(x, x)", outputs="int8 y"),
+    Example("mixed-types", "10.0-11.x, rtx", "int32[2] x, int64[2] z", "y = Add(x, z)", outputs="int32 y"),
+    Example("mixed-types", "11.x, rtx", "float[2] x, float16[2] z", "y = Add(x, z)"),
+    Example("random-type", FROM_7, MATRIX, "y = RandomUniformLike<dtype=11>(x)"),
+    Example("random-seed", "7.1-11.x, rtx", MATRIX, "y = RandomUniformLike<seed=1.0>(x)"),
+    Example("shape-tensor-float", "7.0-8.2", DYNAMIC, "s = Shape(x) f = Cast<to=1>(s) h = Mul(f, k) n = Cast<to=7>(h) y = ConstantOfShape(n)", weights={"k": floats(0.5)}),
+    Example("shape-tensor-float", "", DYNAMIC, "s = Shape(x) f = Cast<to=1>(s) n = Cast<to=7>(f) y = ConstantOfShape(n)"),
+    Example("shape-tensor-producer", "7.0-8.6", MATRIX, "n = ArgMax<keepdims=0>(x) y = ConstantOfShape(n)"),
+    Example("size-from-data", "7.0-8.6", "int64[N] x", "n = ReduceMax(x) y = ConstantOfShape(n)"),
+    Example("size-from-float-input", "8.5-11.x, rtx", "float[2] x", "n = Cast<to=7>(x) y = ConstantOfShape(n)"),
+    Example("resize-to-one-pixel", "7.1-7.2", IMAGE, 'y = Resize<mode="linear", coordinate_transformation_mode="pytorch_half_pixel">(x, "", s)', weights={"s": floats(1, 1, 0.25, 0.25)}),
+    Example("resize-leading-dims", "7.1-11.x, rtx", IMAGE, 'y = Resize<mode="linear">(x, "", s)', weights={"s": floats(2, 1, 1, 1)}),
+    Example("resize-10-nearest", "8.0", IMAGE, "y = Resize(x, s)", 10, {"s": floats(1, 1, 3, 3)}),
+    Example("resize-10-nearest", "", IMAGE, "y = Resize(x, s)", 10, {"s": floats(1, 1, 2, 2)}),
+    Example("upsample-scales-not-constant", "7.0-8.2", IMAGE, "t = Identity(s) y = Upsample(x, t)", 9, {"s": floats(1, 1, 2, 2)}),
+    Example("upsample-scales-not-constant", "", IMAGE, "t = Dropout(s) y = Upsample(x, t)", 9, {"s": floats(1, 1, 2, 2)}),
+    Example("conv-bias-not-constant", "8.4", IMAGE, "t = Transpose(b) y = Conv<kernel_shape=[1,1]>(x, w, t)", weights={"w": ones(2, 2, 1, 1), "b": ones(2)}),
+    Example("conv-shapes", FROM_7, IMAGE, "y = Conv(x, w)", weights={"w": ones(2, 3, 1, 1)}),
+    Example("pads-beside-auto-pad", FROM_7, IMAGE, 'y = Conv<auto_pad="SAME_UPPER", pads=[0,0,0,0]>(x, w)', weights={"w": ones(2, 2, 1, 1)}),
+    Example("deconv-grouped-bias", "7.0", IMAGE, "y = ConvTranspose<group=2>(x, w, b)", weights={"w": ones(2, 1, 2, 2), "b": ones(2)}),
+    Example("deconv-output-shape", FROM_7, DYNAMIC, "y = ConvTranspose<strides=[2,2], output_shape=[8,8]>(x, w)", weights={"w": ones(2, 1, 2, 2)}),
+    Example("pool-window-in-padding", "7.1-11.x, rtx", "float[1,1,5,5] x", "y = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x)"),
+    Example("pool-window-in-padding", "", DYNAMIC, "y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x)"),
+    Example("pool-asymmetric-padding", "6.0-8.4", IMAGE, "y = AveragePool<kernel_shape=[2,2], pads=[1,1,0,0]>(x)"),
+    Example("pool-rank", "8.0-11.x, rtx", "float[1,2,4] x", "y = LpPool<kernel_shape=[2]>(x)"),
+    Example("global-pool-dynamic", "7.0", IMAGE, f'r = Resize<{ASYMMETRIC}>(x, "", "", s) y = GlobalAveragePool(r)', weights={"s": ints(1, 2, 8, 8)}),
+    Example("global-pool-dynamic", "", IMAGE, f'r = Resize<{ASYMMETRIC}>(x, "", "", s) a = Add(r, x) y = GlobalAveragePool(a)', weights={"s": ints(1, 2, 4, 4)}),
+    Example("lp-order", "8.0-11.x, rtx", IMAGE, "y = LpPool<kernel_shape=[2,2], p=3>(x)"),
+    Example("global-lp-pool-sign", "7.1-11.x", IMAGE, "y = GlobalLpPool<p=1>(x)"),
+    Example("batchnorm-training", "6.0-11.x, rtx", IMAGE, 'y, "", "" = BatchNormalization<training_mode=1>(x, p, p, p, p)', 15, {"p": ones(2)}),
+    Example("batchnorm-per-element", "6.0-11.x, rtx", IMAGE, "y = BatchNormalization<spatial=0>(x, p, p, p, p)", 7, {"p": ones(2, 4, 4)}),
+    Example("lrn-form", "6.0-11.x, rtx", IMAGE, "y = LRN<size=4>(x)"),
+    Example("dropout-training", "6.0-11.x, rtx", MATRIX, "y = Dropout(x, r, t)", weights={"r": np.float32(0.5), "t": np.array(True)}),
+    Example("gemm-single-column", "7.0-8.2", "float[2,1] x, float[1,3] w", "y = Gemm(x, w)"),
+    Example("matmul-vector-batch", "8.0-11.x, rtx", "float[4] x", "y = MatMul(x, w)", weights={"w": ones(2, 4, 3)}),
+    Example("attention-form", "10.14-11.x, rtx", HEADS, "y = Attention<softcap=1.0>(q, k, v)", 23, outputs="float16 y"),
+    Example("attention-kernel", "10.14-11.x, rtx", HEADS.replace("16", ""), "y = Attention(q, k, v)", 23),
+    Example("attention-kernel", "", HEADS, "y = Attention(q, k, v)", 23, outputs="float16 y"),
+    Example("softmax-default-axis", "7.0-7.2", "float[4] x", "y = Softmax(x)"),
+    Example("softmax-axis", "6.0-7.2", IMAGE, "y = Softmax(x)"),
+    Example("softmax-axis", "", "float[N,10,1,1] x", "y = Softmax<axis=1>(x)"),
+    Example("reduce-axes-ignored", "6.0-11.x", MATRIX, "y = ReduceLogSumExp(x, a)", 18, {"a": ints(1)}),
+    Example("reduce-axes-ignored", "", MATRIX, "y = ReduceMean(x, a)", 18, {"a": ints(1, 0)}),
+    Example("reshape-allowzero-ignored", "7.0-7.2", "float[2,0] x", "y = Reshape<allowzero=1>(x, s)", 14, {"s": ints(0, 2)}),
+    Example("rank-not-fixed", FROM_7, "float[2,3] x, int64[R] s", "y = Reshape(x, s)"),
+    Example("flatten-axis", "7.0-8.0", IMAGE, "y = Flatten<axis=4>(x)"),
+    Example("flatten-low-rank", "7.0-8.4.1", MATRIX, "y = Flatten<axis=0>(x)"),
+    Example("flatten-low-rank", "", MATRIX, "y = Flatten(x)"),
+    Example("split-uneven", "", DYNAMIC, "d = Concat<axis=2>(x, x) y, z = Split<axis=2, num_outputs=2>(d)", 18),
+    Example("eye-like-dynamic", "8.0-11.x, rtx", "float[N,3] x", "y = EyeLike(x)"),
+    Example("slice-axes-missing", FROM_7, MATRIX, "y = Slice(x, a, b)", weights=SLICE),
+    Example("slice-steps-missing", "rtx", MATRIX, "y = Slice(x, a, b, a)", weights={name: value.astype(np.int32) for name, value in SLICE.items()}),
+    Example("slice-bounds", "7.0", MATRIX, "y = Slice(x, m, e, a, m)", weights={"m": ints(-1), "e": ints(-(2**63)), "a": ints(1)}),
+    Example("slice-bounds", "7.0-7.2", MATRIX, "y = Slice(x, m, e, a, m)", weights={"m": ints(-1), "e": ints(-4), "a": ints(1)}),
+    Example("scatter-size", "8.2-11.x, rtx", "float[2] x, int64[3] i, float[3] u", "y = ScatterElements(x, i, u)"),
+    Example("tensor-scatter-form", "10.15-11.x, rtx", "float[1,4,2] x, float[1,1,2] u", "y = TensorScatter(x, u)", 24),
+    Example("hardmax-dynamic", "10.0-11.x, rtx", DYNAMIC, "y = Hardmax(x)", 11),
+    Example("onehot-depth", "8.5", "int64[2] x, int64 d", "y = OneHot(x, d, v)", weights={"v": floats(0, 1)}),
+    Example("roi-align-default", "8.5-11.x", f"{IMAGE}, float[1,4] r, int64[1] b", "y = RoiAlign(x, r, b)"),
+    Example("stft-form", "10.5-11.x, rtx", "float[1,16,2] x", "y = STFT<onesided=0>(x, s, w)", 17, {"s": np.int64(4), "w": ones(8)}),
+    Example("if-shared-output-name", "8.0-8.2", f"{MATRIX}, bool c", branches("Relu(x)", "Neg(x)", "pp")),
+    Example("if-branch-shapes-differ", "8.0-8.6", f"{MATRIX}, bool c", branches("Relu(x)", "Concat<axis=0>(x, x)")),
+    Example("unsupported-operator", "6.0-7.0", MATRIX, branches("Relu(x)", "Det(x)"), weights={"c": np.array(True)}),
+    Example("loop-early-exit", FROM_7, f"{MATRIX}, bool c", loop("n", STOP_EARLY), weights={"n": np.int64(5)}),
+    Example("loop-early-exit", "", f"{MATRIX}, bool c", loop("n", "on = Identity(go)"), weights={"n": np.int64(5)}),
+    Example("loop-scan-length", "8.5-11.x, rtx", f"{MATRIX}, bool c", loop("n", STOP_EARLY), weights={"n": np.int64(2**63 - 1)}),
+    Example("scan-8", "7.0", "float[1,2,3] x", 'y = Scan<num_scan_inputs=1, body = b(float[3] e) => (float[3] o) { o = Relu(e) }>("", x)', 8),
+    Example("rnn-activations", FROM_7, "float[4,1,3] x", 'y = RNN<hidden_size=2, direction="bidirectional", activations=["Tanh","Relu"]>(x, w, r)', weights=RNN),
+    Example("rnn-layout", FROM_7, "float[1,4,3] x", 'y = RNN<hidden_size=2, direction="bidirectional", layout=1>(x, w, r)', 14, RNN),
+    Example("qdq-scale", "8.0-11.x, rtx", MATRIX, "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)", weights={"s": np.float32(0), "z": ZERO}),
+    Example("qdq-axis", "8.0", MATRIX, "q = QuantizeLinear<axis=1>(x, s, z) y = DequantizeLinear(q, s, z)", weights={"s": np.float32(1), "z": ZERO}),
+    Example("implicit-batch-dims", "6.0", DYNAMIC, "y = Relu(x)"),
+    Example("implicit-batch-dims", "", "float[N,3] x", "y = Relu(x)"),
+    Example("implicit-batch-node", "6.0", MATRIX, "s = Shape(x) y = Reshape(x, s)"),
+    Example("opset-11-ignored", "6.0", MATRIX, "y = Clip(x, m)", weights={"m": np.float32(0)}),
+]
+# fmt: on

@@ -1,0 +1,64 @@
+import shlex
+import subprocess
+
+import numpy as np
+import pytest
+
+from onnxfix.io import from_proto
+from onnxfix.targets import resolve_targets, trtexec_command
+from tests.helpers import parse
+
+STATIC = "(float[1,3] x) => (float[1,3] y) { y = Relu(x) }"
+DYNAMIC = "(float[N,H,3] x, float[3] b) => (float[N,H,3] y) { y = Add(x, b) }"
+
+
+def flags(model, target, *arguments, **options):
+    (release,) = resolve_targets([target])
+    model = parse(model) if isinstance(model, str) else model
+    return shlex.split(trtexec_command(from_proto(model), "m.onnx", release, *arguments, **options))[3:]
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [
+        ("6.0", ["--maxBatch=1", "--workspace=1024"]),
+        ("7.1", ["--explicitBatch", "--workspace=1024"]),
+        ("8.2", ["--workspace=1024"]),
+        ("8.4", []),
+        ("10.3", []),
+    ],
+)
+def test_a_static_model_gets_only_flags_that_the_release_has(target, expected):
+    assert flags(STATIC, target, [{"x": (1, 3)}]) == expected
+
+
+def test_the_profile_spans_the_shapes_known_to_run_and_leaves_out_static_inputs():
+    shapes = [{"x": shape, "b": (3,)} for shape in [(1, 416, 3), (3, 32, 3), (2, 96, 3)]]
+
+    assert flags(DYNAMIC, "8.6", shapes) == ["--minShapes=x:1x32x3", "--optShapes=x:2x96x3", "--maxShapes=x:3x416x3"]
+    assert flags(DYNAMIC, "8.6")[1] == "--optShapes=x:1x224x3"
+
+
+def test_precision_flags_follow_the_model_until_networks_are_strongly_typed():
+    quantized = parse(
+        "(float[2] x) => (float[2] y) { q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }",
+        weights={"s": np.float32(1), "z": np.int8(0)},
+    )
+    half = STATIC.replace("float", "float16")
+
+    assert (flags(quantized, "8.6"), flags(half, "10.3")) == (["--int8"], ["--fp16"])
+    assert flags(quantized, "11.0") == flags(half, "rtx") == flags(half, "10.3", fp16=False) == []
+    assert flags(STATIC, "8.6", calibration_cache="a.cache") == ["--int8", "--calib=a.cache"]
+
+
+@pytest.mark.parametrize("name", ["input_6:0", "a b", "$(echo x):0", "`echo`;x:0", 'q":0', "a!b:0"])
+def test_names_and_paths_reach_the_program_unchanged_through_a_shell(name):
+    model = parse("(float[N] x) => (float[N] y) { y = Relu(x) }")
+    model.graph.input[0].name = model.graph.node[0].input[0] = name
+    command = trtexec_command(from_proto(model), "it's $HOME.onnx", resolve_targets(["8.6"])[0], [{name: [2]}])
+
+    script = f"trtexec() {{ printf '%s\\n' \"$@\"; }}; {command}"
+    words = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout.splitlines()
+
+    assert words[0] == "--onnx=it's $HOME.onnx"
+    assert words[2] == (f"--minShapes='{name}':2" if ":" in name else f"--minShapes={name}:2")

@@ -1,0 +1,79 @@
+import pytest
+
+from onnxfix.errors import UsageError
+from onnxfix.targets import newest, resolve_targets, version_ranges
+from onnxfix.targets.platforms import PLATFORMS
+from onnxfix.targets.versions import describe, names_in, span
+
+
+def names(*given):
+    return [target.name for target in resolve_targets(given)]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("7", "7.0 7.1 7.2"),
+        ("8", "8.0 8.2 8.4 8.5 8.6"),
+        ("6", "6.0"),
+        ("8.2.1.8", "8.2"),
+        ("TensorRT 8.6.1", "8.6"),
+        ("8.4", "8.4"),
+        ("8.4.0", "8.4"),
+        ("8.4.1.5", "8.4"),
+        ("8.4.3.1", "8.4.2"),
+        ("8.5", "8.5"),
+        ("8.5.1.7", "8.5.1"),
+        ("8.5.3", "8.5"),
+        ("10.1", "10.1"),
+        ("10.10", "10.10"),
+        ("v8401", "8.4"),
+        ("100300", "10.3"),
+        ("RTX", "rtx"),
+        ("rtx-1.7", "rtx"),
+        ("jetpack-4.6", "8.0"),
+        ("JetPack 4.6.4", "8.2"),
+        ("jetpack-5", "8.4 8.5"),
+        ("jp6.2.1", "10.3"),
+        ("l4t-r32.7.1", "8.2"),
+        ("deepstream-6.1", "8.2 8.4"),
+        ("nvcr.io/nvidia/tensorrt:21.03-py3", "7.2"),
+        ("ngc-24.08", "10.3"),
+        ("8.2,7.0", "7.0 8.2"),
+    ],
+)
+def test_what_users_know_resolves_to_releases(given, expected):
+    assert names(given) == expected.split()
+
+
+def test_a_family_is_every_minor_release_in_order():
+    assert names("10") == names("10.x") == [f"10.{minor}" for minor in range(17)]
+
+
+def test_the_default_is_every_release_from_7_0_and_the_newest_is_not_rtx():
+    targets = resolve_targets([])
+
+    assert version_ranges(target.name for target in targets) == "7.0-11.x, rtx"
+    assert newest(targets).name == "11.5"
+    assert newest(resolve_targets(["rtx"])).name == "rtx"
+
+
+def test_every_listed_platform_resolves_to_its_own_row():
+    for platform in PLATFORMS:
+        assert names(platform.name) == list(platform.tensorrt)
+
+
+@pytest.mark.parametrize(
+    "given", ["", "5.1", "8.3", "9.2", "12", "99", "jetpack-3.3", "jetpak-4.6", "20.04", "\x1b[2J"]
+)
+def test_an_unknown_target_is_refused_with_a_next_step(given):
+    with pytest.raises(UsageError, match=r"onnxfix targets|--target 8\.6") as raised:
+        resolve_targets([given])
+    assert str(raised.value).isprintable()
+
+
+def test_spans_and_their_display():
+    assert names_in(span("8.2-8.4, 8.5.2")) == ("8.2", "8.4", "8.4.2", "8.5")
+    assert describe(span("8.0-8.4.1, 10.3+")) == "8.0-8.4.1, 10.3-11.x, rtx"
+    assert version_ranges(names("7", "8.0", "8.2", "10")) == "7.0-8.2, 10.x"
+    assert version_ranges(names("7.0", "7.2", "10.12", "10.13")) == "7.0, 7.2, 10.12-10.13"
