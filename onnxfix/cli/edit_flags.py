@@ -60,7 +60,8 @@ def edit_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def _shapes(text: str) -> list[tuple[str, list[int]]]:
     """Names may hold colons, and stand in quotes. No name means the only input."""
-    shapes, position = [], 0
+    shapes: list[tuple[str, list[int]]] = []
+    position = 0
     while position < len(text) or not shapes:
         if (match := _SHAPE.match(text, position)) is None:
             raise UsageError(f"--shape {quoted(text)} is not NAME:DIMS. Write it like input:1x3x416x416.")

@@ -146,14 +146,11 @@ class Diagnosis:
         expected, actual = self._pair.run_both(self._trial.feed, names)
         variant = protos.copy_of(self._pair.candidate.proto)
         for name in names:
-            value, theirs = expected.get(name), actual[name]
-            arrays = isinstance(value, np.ndarray) and isinstance(theirs, np.ndarray)
-            if (
-                arrays
-                and is_float(theirs.dtype)
-                and theirs.dtype == value.dtype
-                and self._comparable(name, expected, actual)
-            ):  # type: ignore[union-attr]
+            if not self._comparable(name, expected, actual):
+                continue
+            ours, theirs = expected[name], actual[name]
+            arrays = isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray)
+            if arrays and is_float(ours.dtype) and ours.dtype == theirs.dtype:
                 self._pins[name] = f"{name}#pinned"
                 dtype = onnx.helper.np_dtype_to_tensor_dtype(theirs.dtype)
                 variant.graph.input.append(onnx.helper.make_tensor_value_info(self._pins[name], dtype, None))

@@ -22,7 +22,7 @@ UNKNOWN_OPERATOR = re.compile(
     r"No Op registered for (\S+) with|:([^\s:]+)\(-?\d+\) is not a registered|Op registered for (\S+) is deprecated"
     r"|implementation for (\S+)\(\d+\)"
 )
-_STAND_IN_TYPES = {
+_STAND_IN_TYPES: dict[int, Any] = {
     **dict.fromkeys((TensorProto.DOUBLE, TensorProto.BFLOAT16), TensorProto.FLOAT),
     **dict.fromkeys((TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16), TensorProto.INT32),
 }

@@ -43,7 +43,7 @@ def reads(node: NodeProto) -> list[str]:
     """A node's inputs, and the outer tensors that its subgraphs use."""
     names = [name for name in node.input if name]
     for body in bodies(node):
-        own = {entry.name for entry in (*body.input, *body.initializer)}
+        own = {info.name for info in body.input} | {tensor.name for tensor in body.initializer}
         own.update(name for inner in body.node for name in inner.output)
         used = [*(name for inner in body.node for name in reads(inner)), *(output.name for output in body.output)]
         names += [name for name in used if name not in own]

@@ -122,6 +122,8 @@ class Sizer:
         one_batch = dict.fromkeys(batches, _BATCH)
         # The lengths or labels beside a batch of data have a single dim, which is the batch.
         vectors = {symbol: _BATCH for symbol in others if batches and self._places[symbol] == (0, 1)}
+        from_right = {symbol: axis - rank for symbol, (axis, rank) in self._places.items()}
+        broadcast = [name for name in batches if from_right[name] in map(from_right.get, others)]
         order = {
             dim: index
             for dims in reversed(self._dims.values())
@@ -131,7 +133,8 @@ class Sizer:
             {symbol: _BATCH - index for index, symbol in enumerate(batches)}
             | _numbered({name: name for name in others}),
             _numbered({symbol: self._places[symbol][0] for symbol in others}) | one_batch | vectors,
-            _numbered({symbol: axis - rank for symbol, (axis, rank) in self._places.items()}),
+            _numbered({name: from_right[name] for name in (*others, *broadcast)})
+            | {name: _BATCH for name in batches if name not in broadcast},
             _numbered({symbol: order.get(symbol) for symbol in others}) | one_batch | vectors,
             dict.fromkeys(others, 0) | one_batch | vectors,
             dict.fromkeys(self._places, 0),

@@ -6,6 +6,7 @@ follows where the batch lies in memory order, and the verifier then checks each 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -201,12 +202,34 @@ class _Follower:
             raise Decline(f"its target does not fit a batch of {self.baked}; give the baked size with --shape")
         result = [total // known if entry == -1 else entry for entry in copied]
         position = self._place(result, symbolic.product(shape[:axis]) * self.outer.get(shape[axis], 1))
-        rows = result[position] // self.baked
+        if 0 not in target and (moved := self._move_to_own_axis(x, axis, result, position, build)):
+            return {0: moved[0]} | self._new_target(node, moved[0], target, result, moved[1], build)
+        return self._new_target(node, x, target, result, position, build)
+
+    def _move_to_own_axis(
+        self, x: Value, axis: int, result: Sequence[Dim], position: int, build: Builder
+    ) -> tuple[Value, int] | None:
+        """With a batch of 1, simplifiers drop the Transpose that moved it, and it would land among the features."""
+        shape = idioms.shape_of(build, x)
+        if self.baked != 1 or shape[axis] != self.batch or result[position] == 1 or not 0 < position == len(result) - 1:
+            return None
+        others = [at for at in range(len(shape)) if at != axis]
+        for own, split in itertools.product(range(len(result)), range(len(shape))):
+            if result[own] == 1 and symbolic.product(result[:own]) == symbolic.product(
+                shape[at] for at in others[:split]
+            ):
+                return idioms.transpose(build, x, [*others[:split], axis, *others[split:]]), own
+        return None
+
+    def _new_target(
+        self, node: Node, x: Value, target: Sequence[Dim], result: Sequence[Dim], position: int, build: Builder
+    ) -> dict[int, Value]:
+        shape, rows = idioms.shape_of(build, x), result[position] // self.baked
         if target[position] == -1:
             return {}
 
         def entry() -> int | Value:
-            if position == axis and self._rows(shape[axis]) == rows and not attr(node, "allowzero"):
+            if position < len(shape) and self._rows(shape[position]) == rows and not attr(node, "allowzero"):
                 return 0
             return self._size(rows, build) if -1 in target else -1
 

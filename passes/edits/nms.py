@@ -131,7 +131,7 @@ def _request_of(tail: Node | None, facts: Facts, settings: dict[str, Any]) -> Re
     request = Request()
     if tail is not None:
         _refuse_class_offsets(tail, facts)
-        own = {"center_boxes": bool(attr(tail, "center_point_box"))}
+        own: dict[str, Any] = {"center_boxes": bool(attr(tail, "center_point_box"))}
         for index, name in ((2, "max_boxes"), (3, "iou_threshold"), (4, "score_threshold")):
             value = optional_input(tail, index)
             if name not in settings and value is not None and facts.constant(value) is None:
@@ -141,7 +141,7 @@ def _request_of(tail: Node | None, facts: Facts, settings: dict[str, Any]) -> Re
                 )
             number = facts.constant(value)
             own[name] = number.item() if number is not None and number.size == 1 else 0
-        request = replace(request, **own, indices=None if settings or not own["max_boxes"] else tail.outputs[0].name)  # type: ignore[arg-type]
+        request = replace(request, **own, indices=None if settings or not own["max_boxes"] else tail.outputs[0].name)
         request = replace(
             request,
             score_threshold=max(request.score_threshold, 0.0),

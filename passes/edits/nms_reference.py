@@ -6,7 +6,7 @@ the attributes in the written file, must then select from them what ONNX Runtime
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -202,14 +202,15 @@ def _batched_nms(boxes: Array, scores: Array, settings: dict[str, Any]) -> list[
 
 
 def _suppress(
-    boxes: Array, pairs: list[tuple[int, int]], limit: int, margin: int, overlaps: Any
+    boxes: Array, pairs: list[tuple[int, int]], limit: int, margin: int, overlaps: Callable[[Array], Array]
 ) -> list[tuple[int, int]]:
     """Greedily, among pairs that come best first. `margin` is added to each side's length."""
     kinds, positions = np.array(pairs, np.intp).reshape(-1, 2).T
     chosen = boxes[positions, kinds % boxes.shape[1]]
     low, high = np.minimum(chosen[:, :2], chosen[:, 2:]), np.maximum(chosen[:, :2], chosen[:, 2:])
     areas = (high - low + margin).prod(axis=1)
-    alive, kept = np.ones(len(pairs), bool), []
+    alive = np.ones(len(pairs), bool)
+    kept: list[tuple[int, int]] = []
     while alive.any() and len(kept) < limit:
         best = int(alive.argmax())
         kept.append(pairs[best])

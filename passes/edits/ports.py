@@ -12,7 +12,7 @@ from onnxfix.graph import fed_inputs, named_values, use_count
 from onnxfix.rewrite import Builder, Workspace
 from onnxfix.text import quoted, suggestion
 
-Declared = Sequence[int | str | ir.SymbolicDim | None]
+Declared = Iterable[int | str | ir.SymbolicDim | None]
 
 
 def name_of(value: Value) -> str:

@@ -147,7 +147,8 @@ class Preprocessed(Mapping):
     def wrap(self, run: Runner, before: Interface) -> Runner:
         def normalized(port: Port, value: Array) -> Array:
             own = self.statistics[port.name]
-            return (value.astype(port.dtype) - own.mean.astype(port.dtype)) / own.std.astype(port.dtype)
+            x, mean, std = (array.astype(port.dtype) for array in (value, own.mean, own.std))
+            return np.asarray((x - mean) / std)
 
         images = [port for port in before.inputs if port.name in self.statistics]
         return lambda feed: run(feed | {port.name: normalized(port, feed[port.name]) for port in images})
