@@ -31,6 +31,11 @@ class Catalog:
         for stage in fields(self):
             yield from getattr(self, stage.name)
 
+    @property
+    def cleanup(self) -> list[Pass]:
+        """The simplifications that tidy up after `finish`."""
+        return [step for step in self.simplify if step.name in ("remove-no-ops", "merge-duplicates")]
+
     def lowerings(self) -> list[Rule]:
         return [rule for step in self for rule in step.rules if rule.kind != "rule"]
 
@@ -57,9 +62,16 @@ class Catalog:
 def catalog() -> Catalog:
     added_passes, added_lowerings = _from_other_packages()
     # Folding comes first: a node that is refused only for a computed weight needs nothing else.
-    lowerings = (*simplify.LOWERINGS, *added_lowerings, *structure.LOWERINGS, *types.LOWERINGS, *lower.LOWERINGS)
+    lowerings = (
+        *simplify.LOWERINGS,
+        *added_lowerings,
+        *structure.LOWERINGS,
+        *opset.LOWERINGS,
+        *types.LOWERINGS,
+        *lower.LOWERINGS,
+    )
     return Catalog(
-        prepare=(*structure.PREPARE, *simplify.PREPARE),
+        prepare=(*structure.PREPARE, *opset.PREPARE, *simplify.PREPARE),
         simplify=(
             # Shapes go first, while each is still tied to the tensor it was read from; dead Shape readers
             # would otherwise hold transposes in place. Fusion goes last, when its neighbours have met.

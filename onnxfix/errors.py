@@ -10,6 +10,7 @@ class ExitCode(IntEnum):
     DIFFERENT = 3
     INTERNAL = 70
     INTERRUPTED = 130
+    BROKEN_PIPE = 141
 
 
 class OnnxfixError(Exception):

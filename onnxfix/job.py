@@ -24,7 +24,7 @@ from onnxfix.referee import Referee
 from onnxfix.report.findings import blocked_versions
 from onnxfix.report.repair import Report, Snapshot
 from onnxfix.source import Source
-from onnxfix.targets import Checker, trtexec_command
+from onnxfix.targets import Checker, trtexec_command, version_ranges
 from onnxfix.text import quoted
 from onnxfix.ways_out import find_ways_out
 
@@ -92,7 +92,7 @@ class RepairJob:
         journal, after = workspace.journal, self._snapshot(repaired.model, workspace.facts)
         stuck = {finding.node for finding in after.findings if finding.blocks}
         return Report(
-            model=self.source.name,
+            model=self.source.shown_name,
             output=None if self.output is None else os.fspath(self.output),
             versions=[target.name for target in self.pipeline.targets],
             required=[target.name for target in self.pipeline.required],
@@ -118,4 +118,11 @@ class RepairJob:
         report.trtexec = trtexec_command(repaired.model, report.output or "repaired.onnx", oldest, shapes=shapes)
 
     def _render(self, report: Report, path: Path, repaired: Repaired) -> bytes:
-        return (json.dumps(report.to_dict(), indent=2) + "\n").encode()
+        if path.suffix.lower() == ".json":
+            return (json.dumps(report.to_dict(), indent=2) + "\n").encode()
+        from onnxfix.analysis.neighbourhood import sketches
+        from onnxfix.report.html import render
+
+        findings = [*report.before.findings, *report.after.findings]
+        report.sketches = sketches(self.source.read(), repaired.model, findings)
+        return render(report, version_ranges).encode()

@@ -18,7 +18,8 @@ from onnxfix.report.findings import Finding, blocked_versions
 from onnxfix.rewrite import Pass, Workspace
 from onnxfix.rewrite.driver import foreign_nodes, run_to_fixed_point
 from onnxfix.targets import Target, newest, resolve_targets
-from onnxfix.text import listed
+from onnxfix.targets.rule import RULES
+from onnxfix.text import listed, quoted, suggestion
 from onnxfix.verify.mapping import Mapping, Renamed, Retyped
 
 Progress = Callable[[str], None]
@@ -56,9 +57,13 @@ class Pipeline:
 
     def __init__(self, options: Options, progress: Progress | None = None, stop_after: int | None = None) -> None:
         self.options, self.progress, self.stop_after = options, progress or (lambda message: None), stop_after
-        self.targets = resolve_targets(options.target)
+        self.targets = edits.usable_targets(options, resolve_targets(options.target))
         self.passes = catalog().select(options)
         self._steps = 0
+        excusable = [*RULES, *(step.name for step in self.passes), *(rule.name for rule in catalog().lowerings())]
+        for name in options.allow:
+            if name not in excusable:
+                raise UsageError(f"There is no rule {quoted(name)} to allow. {suggestion(name, excusable)}")
         latest = onnx.defs.onnx_opset_version()
         if options.opset is not None and not _LOWEST_OPSET <= options.opset <= latest:
             raise UsageError(f"There is no opset {options.opset} to move to. Choose from {_LOWEST_OPSET} to {latest}.")
@@ -81,8 +86,11 @@ class Pipeline:
                 self._run_pass(simplify.ONNXSIM, workspace)
                 run_to_fixed_point(workspace, self.passes.simplify, self._run_pass)
             workspace = self._legalized(workspace)
+            legal = workspace.revision
             for step in (*([int32.INTERFACE] if options.int32_io else []), *self.passes.finish):
                 self._run_pass(step, workspace)
+            if workspace.revision != legal:
+                run_to_fixed_point(workspace, self.passes.cleanup, self._run_pass)
         except _Stopped as stopped:
             workspace = stopped.workspace
         header.finish(workspace)
@@ -109,9 +117,9 @@ class Pipeline:
         return again if len(still_left) <= len(_applying_to(left, aims)) else best
 
     def _best_attempt(self, simplified: Workspace, targets: Sequence[Target]) -> tuple[Workspace, list[Finding]]:
-        """The first opset at which no error is left, or else the one that leaves the fewest."""
+        """The first opset that leaves no error and needs no costly form, or else the one that comes nearest."""
         blockers = _applying_to(simplified.blockers(), targets)
-        best: tuple[tuple[int, int], Workspace, list[Finding]] | None = None
+        best: tuple[tuple[int, ...], Workspace, list[Finding]] | None = None
         for opset in self._opsets(opset_of(simplified.model), targets, bool(blockers)):
             if opset == opset_of(simplified.model) and not blockers and tuple(targets) == simplified.targets:
                 return simplified, []
@@ -119,9 +127,10 @@ class Pipeline:
             if not self._change_opset(attempt, opset):
                 continue
             run_to_fixed_point(attempt, (*self.passes.legalize, *self.passes.simplify), self._run_pass)
-            if not (left := attempt.blockers()):
+            left = attempt.blockers()
+            cost = (len(blocked_versions(left)), len(left), attempt.journal.detours)
+            if not any(cost):
                 return attempt, []
-            cost = (len(blocked_versions(left)), len(left))
             if best is None or cost < best[0]:
                 best = (cost, attempt, left)
         assert best is not None  # The model's own opset is always among those tried.
@@ -133,7 +142,7 @@ class Pipeline:
             return
         oldest = min(targets)
         preferred = oldest.best_opsets[0]
-        outdated = oldest.number >= (8,) and current < preferred
+        outdated = min(self.targets).number >= (8,) and current < preferred
         too_new = blocked and current > oldest.documented_opset
         # 11 has Range and negative axes, 13 has Resize by sizes without placeholders, 10 has Pad's attributes.
         others = [11, 13, 10] if oldest.number < (8,) else [13, 17, 19] if oldest.number < (10,) else [18, 20]

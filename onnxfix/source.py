@@ -15,7 +15,9 @@ from onnxfix.io import graphsurgeon
 
 
 class Source:
-    def __init__(self, model: Any) -> None:
+    """`shown_name` is what reports call it, where that is not its path."""
+
+    def __init__(self, model: Any, shown_name: str | None = None) -> None:
         self.is_graph = graphsurgeon.is_graph(model)
         self._held: Path | onnx.ModelProto
         if isinstance(model, str | os.PathLike):
@@ -29,6 +31,7 @@ class Source:
                 f"A model must be a path, an onnx.ModelProto or a graphsurgeon Graph, not a {type(model).__name__}."
             )
         self.name = os.fspath(model) if isinstance(self._held, Path) else None
+        self.shown_name = shown_name or self.name
 
     def read(self) -> ir.Model:
         """A copy of its own at each call, without the weights being copied."""

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from onnxfix.cli.startup import tune_process
 from onnxfix.errors import ExitCode, OnnxfixError, UsageError
 from onnxfix.text import printable_lines, suggestion
 from onnxfix.version import __version__
@@ -63,13 +64,22 @@ def _fail(message: str, code: ExitCode) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        tune_process()
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
-        return int(args.run(args))
+        code = int(args.run(args))
+        sys.stdout.flush()
+        return code
     except OnnxfixError as error:
         return _fail(str(error), error.exit_code)
     except KeyboardInterrupt:
         return _fail("interrupted; nothing was written.", ExitCode.INTERRUPTED)
+    except BrokenPipeError:  # The reader, `head` perhaps, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitCode.BROKEN_PIPE
+    except MemoryError:
+        return _fail("out of memory; nothing was written. Free some, or try --no-verify.", ExitCode.UNUSABLE)
     except Exception as error:
         if os.environ.get("ONNXFIX_DEBUG"):
             raise

@@ -58,11 +58,14 @@ def repair_file(model: str | os.PathLike[str], args: argparse.Namespace) -> int:
     for name in ("only", "skip", "allow", "ignore", "plugins"):
         options[name] = [item for given in getattr(args, name) for item in given.split(",") if item]
 
-    from onnxfix.api import repair
+    from onnxfix.job import RepairJob
+    from onnxfix.options import Options
     from onnxfix.report.summary import summary
+    from onnxfix.source import Source
     from onnxfix.targets import version_ranges
 
     with ProgressLine() as progress:
-        result = repair(model, args.output, report=args.report, progress=progress, **options)
-    print(summary(result.report, version_ranges))
-    return ExitCode.DONE if result.ok else ExitCode.ERRORS_REMAIN
+        source = Source(model, shown_name=os.fspath(args.model))
+        report, _ = RepairJob(source, Options.from_keywords(options), args.output, args.report, progress).run()
+    print(summary(report, version_ranges))
+    return ExitCode.DONE if report.ok else ExitCode.ERRORS_REMAIN

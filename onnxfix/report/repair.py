@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar
 
 from onnxfix.report.findings import Finding
+from onnxfix.report.sketch import Sketch
 from onnxfix.report.verification import Verification
 from onnxfix.version import __version__
 
@@ -94,7 +95,7 @@ class Report:
     fp16: Any = None  # A dataclass with `lines()`, where --fp16 was given.
     calibration: Any = None  # The same for --calib.
     trtexec: str | None = None
-    sketches: list[Any] = field(default_factory=list)  # For the HTML page only.
+    sketches: list[Sketch] = field(default_factory=list)  # For the HTML page only.
 
     @property
     def ok(self) -> bool:

@@ -31,7 +31,7 @@ def summary(report: Report, ranges: Ranges) -> str:
         "Left": list(_left(report, ranges)),
         "Way out": [f"{way.description}: {shlex.join(way.flags)}" for way in report.ways_out],
         "Result": list(_verdict(report, ranges)),
-        "Next": [report.trtexec] if report.trtexec else [],
+        "Next": list(_next_step(report)),
     }
     rows = (
         f"{'' if index else title:<10}{printable(line)}"
@@ -90,7 +90,8 @@ def _inexact(report: Report) -> Iterator[str]:
             yield f"{listed(names)} changes the results, by an amount that was not measured"
         else:
             worst = max((output.max_error for output in measured.outputs), default=0.0)
-            yield f"{listed(names)} moves outputs by up to {worst:.3g}, {measured.relative_error:.2%} of the largest value"
+            share = f"{measured.relative_error:.2%} of the largest value"
+            yield f"{listed(names)} moves outputs by up to {worst:.3g}, {share}"
             yield "the verdict above covers the other rewrites"
 
 
@@ -115,3 +116,13 @@ def _verdict(report: Report, ranges: Ranges) -> Iterator[str]:
     if refused:
         lead = "warning: " if accepted else f"{written}, the best effort: "
         yield f"{lead}errors remain for TensorRT {ranges(refused)}, by onnxfix's rules"
+
+
+def _next_step(report: Report) -> Iterator[str]:
+    if report.trtexec:
+        yield report.trtexec
+    if report.trtexec and "Shapes=" in report.trtexec:
+        checked = report.verification
+        origin = "spans the sizes verified" if checked and checked.runs else "is a guess"
+        multiples = f", in multiples of {checked.size_multiple}" if checked and checked.size_multiple > 1 else ""
+        yield f"(the profile {origin}; put in your own{multiples})"

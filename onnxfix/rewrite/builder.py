@@ -36,6 +36,7 @@ class Builder:
         self.constants: list[Value] = []
         self.assumptions: list[str] = []
         self.remarks: list[str] = []
+        self.detours = 0
         self.refusals: frozenset[str] = frozenset()  # Names of the target rules that fired on the node in hand.
         self.borrowed: set[Graph] = set()  # Bodies that belong to a node of the model.
 
@@ -155,14 +156,19 @@ class Builder:
         """Tell the user of a consequence, if this rewrite is kept."""
         self.remarks.append(sentence)
 
-    def mark(self) -> tuple[int, ...]:
-        return tuple(map(len, self._drafts()))
+    def costly(self) -> None:
+        """This form works, but another opset may have a much cheaper one, so the others are worth trying."""
+        self.detours += 1
 
-    def roll_back(self, mark: tuple[int, ...] = (0, 0, 0, 0)) -> None:
+    def mark(self) -> tuple[int, ...]:
+        return (*map(len, self._drafts()), self.detours)
+
+    def roll_back(self, mark: tuple[int, ...] = (0, 0, 0, 0, 0)) -> None:
         for node in reversed(self.nodes[mark[0] :]):
             self._drop(node)
-        for draft, length in zip(self._drafts(), mark, strict=True):
+        for draft, length in zip(self._drafts(), mark, strict=False):
             del draft[length:]
+        self.detours = mark[-1]
 
     def _drafts(self) -> tuple[list[Any], ...]:
         return self.nodes, self.constants, self.assumptions, self.remarks

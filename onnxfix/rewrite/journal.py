@@ -19,6 +19,7 @@ class Journal:
     renamed_outputs: dict[str, str] = field(default_factory=dict)
     assumptions: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)  # Sentences for the summary.
+    detours: int = 0  # Lowerings that called `Builder.costly`.
     steps: list[tuple[int, str]] = field(default_factory=list)  # The pass runs that changed something, numbered.
 
     def copy(self) -> Journal:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+import onnx.defs
 from onnx_ir import Node, Value
 
 from onnxfix.report.findings import Finding, blocked_versions
@@ -30,6 +31,8 @@ def is_foreign(node: Node, opset: int) -> bool:
     if node.version is None or node.domain != "":
         return False
     written, current = signature(node.op_type, node.version), signature(node.op_type, opset)
+    if written is None and current is None:  # Withdrawn, like GroupNormalization-18, or else a plugin.
+        return node.version != opset and onnx.defs.has(node.op_type)
     return (written and written.since) != (current and current.since)
 
 

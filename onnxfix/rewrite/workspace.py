@@ -138,6 +138,7 @@ class Workspace:
         else:
             graph.extend(build.nodes)
         self.journal.assumptions.update(dict.fromkeys(build.assumptions))
+        self.journal.detours += build.detours
         self.journal.notes.update(dict.fromkeys(build.remarks))
 
     def replace(self, node: Node, build: Builder, results: Sequence[Value | None]) -> bool:

@@ -98,7 +98,8 @@ def _constraint(domain: str, op_type: str, opset: int, role: str, index: int) ->
     if not formals:
         return "", f"the types that {op_type} takes are unknown"
     formal = formals[min(index, len(formals) - 1)]
-    if "tensor(int32)" not in formal.types:
+    # Pad's definition allows int32 axes, but onnx's own shape inference refuses them.
+    if "tensor(int32)" not in formal.types or (op_type, formal.name) == ("Pad", "axes"):
         return f"{role} {index}", f"ONNX requires int64 for the {formal.name} {role} of {op_type}"
     return formal.type_str, None if op_type in _RUN_ON_INT32 else f"{op_type} is not known to work alike on int32"
 

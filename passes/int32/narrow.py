@@ -47,7 +47,6 @@ def narrow(workspace: Workspace) -> None:
             twin.name = workspace.fresh_name(f"{name}/int32") if wide.graph is graph else name
             graph.register_initializer(twin)
     workspace.reset()
-    apply_rules(workspace, [remove_int32_cast])
 
 
 def _as_int32(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
@@ -107,12 +106,6 @@ def narrow_table(node: Node, facts: Facts, build: Builder) -> Replacement:
     if not fits(table, facts):
         return None
     return build.op("Cast", build.copy(node, inputs=[_as_int32(tensor), node.inputs[1]])[0], to=_INT64)
-
-
-@rule("remove-int32-cast", on=["Cast"])
-def remove_int32_cast(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Remove a Cast from int32 to int32."""
-    return input_at(node, 0) if facts.dtype(input_at(node, 0)) == attr(node, "to") == _INT32 else None
 
 
 def narrow_interface(workspace: Workspace) -> None:

@@ -44,7 +44,9 @@ def fold_upsample_scales(node: Node, facts: Facts, build: Builder) -> Replacemen
     if attr(node, "keep_aspect_ratio_policy", "stretch") != "stretch":
         return None
     shape, wanted = facts.shape(input_at(node, 0)), facts.dims(sizes)
-    if shape is None or wanted is None or attr(node, "coordinate_transformation_mode") == "tf_crop_and_resize":
+    # These two modes are defined by the lengths, and old parsers take them only with sizes.
+    by_lengths = attr(node, "coordinate_transformation_mode") in ("align_corners", "tf_crop_and_resize")
+    if shape is None or wanted is None or by_lengths:
         return None
     lengths = [shape[axis] for axis in attr(node, "axes") or range(len(shape))]
     factors = [_exact_factor(size, length) for size, length in zip(wanted, lengths, strict=False)]

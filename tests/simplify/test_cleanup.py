@@ -106,7 +106,7 @@ def test_a_tied_weight_is_not_stored_twice():
 
 def test_a_weight_that_the_target_needs_is_stored_although_the_file_grows():
     model = parse(
-        "(float[N, 64, H, H] x) => (float[N, 128, ?, ?] y) { w = Cast<to=1>(half) y = Conv<kernel_shape=[3, 3]>(x, w) }",
+        "(float[N, 64, H, H] x) => (float[N, 128, ?, ?] y) { w = Cast<to=1>(half) y = Conv(x, w) }",
         opset=11,
         weights={"half": random_floats(128, 64, 3, 3).astype(np.float16)},
     )
@@ -128,7 +128,10 @@ def test_integer_division_by_zero_is_left_for_run_time():
 def normalized(linear, weights, channels):
     statistics = {name: random_floats(channels, seed=seed) for seed, name in enumerate(("gain", "shift", "mean"))}
     return parse(
-        f"(float[N, 4, H, H] x) => (float[N, {channels}, ?, ?] y) {{ {linear} y = BatchNormalization(c, gain, shift, mean, var) }}",
+        f"""(float[N, 4, H, H] x) => (float[N, {channels}, ?, ?] y) {{
+            {linear}
+            y = BatchNormalization(c, gain, shift, mean, var)
+        }}""",
         weights={**weights, **statistics, "var": random_floats(channels) + np.float32(1.5)},
     )
 

@@ -1,0 +1,50 @@
+"""Random graphs through the whole pipeline with verification off, judged here at sizes of our own."""
+
+import pytest
+
+from onnxfix import repair
+from tests.analysis.test_facts_against_runtime import assert_facts_hold
+from tests.helpers import LONG, assert_close, assert_equivalent, op_types, runner
+from tests.trust.graphs import RandomGraph
+
+TARGETS = ["11", "8.2", "7.0", "8.6", "7.2", None, "8.0"]
+
+
+def assert_surviving_names_hold_the_same(original, repaired, feed):
+    def inner_tensors(model):
+        exposed = type(model).FromString(model.SerializeToString())
+        for name in common - {info.name for info in model.graph.output}:
+            exposed.graph.output.add().name = name
+        return runner(exposed)(feed)
+
+    before, after = ({name for node in model.graph.node for name in node.output} for model in (original, repaired))
+    common = before & after
+    expected, actual = inner_tensors(original), inner_tensors(repaired)
+    for name in common:
+        assert_close(actual[name], expected[name], name=name)
+
+
+@pytest.mark.parametrize("seed", range(1500 if LONG else 28))
+def test_a_random_graph_keeps_its_meaning(seed):
+    graph = RandomGraph(seed, opset=[11, 13, 17, 18][seed % 4])
+    model, target = graph.build(steps=12), TARGETS[seed % len(TARGETS)]
+    assert_facts_hold(model, graph.feeds)
+
+    result = repair(model, target=target, verify=False)
+
+    assert_equivalent(model, result.model, feeds=graph.feeds)
+    assert_surviving_names_hold_the_same(model, result.model, graph.feeds[1])
+    written = result.model.SerializeToString()
+    assert repair(model, target=target, verify=False).model.SerializeToString() == written
+    assert repair(result.model, target=target, verify=False).model.SerializeToString() == written
+
+
+@pytest.mark.parametrize("seed", range(2000, 2400 if LONG else 2008))
+def test_simplifying_never_adds_transposes(seed):
+    graph = RandomGraph(seed, opset=17)
+    model = graph.build(steps=20)
+
+    result = repair(model, target="11", verify=False, skip="lower").model
+
+    assert op_types(result).count("Transpose") <= op_types(model).count("Transpose")
+    assert_equivalent(model, result, feeds=graph.feeds)
