@@ -7,14 +7,15 @@ TF_PYTHON ?= $(VENV)/bin/python
 # TensorFlow 2.5 needs Python 3.6 to 3.9.
 OLD_TF_VENV ?= .venv-tf2onnx-1.9
 OLD_TF_PYTHON ?= python3.8
+REAL_TF2ONNX_TESTS = $(VENV)/bin/python -m pytest tests/tensorflow/test_real_tf2onnx.py
 
 .PHONY: test-tf2onnx test-tf2onnx-1.9 fire-model
 
 test-tf2onnx: $(TF_VENV)/installed | $(VENV)
-	ONNXFIX_TF_PYTHON="$(abspath $(TF_VENV))/bin/python" $(VENV)/bin/python -m pytest tests/tensorflow -k current
+	ONNXFIX_TF_PYTHON="$(abspath $(TF_VENV))/bin/python" $(REAL_TF2ONNX_TESTS) -k current
 
 test-tf2onnx-1.9: $(OLD_TF_VENV)/installed | $(VENV)
-	ONNXFIX_OLD_TF_PYTHON="$(abspath $(OLD_TF_VENV))/bin/python" $(VENV)/bin/python -m pytest tests/tensorflow -k old
+	ONNXFIX_OLD_TF_PYTHON="$(abspath $(OLD_TF_VENV))/bin/python" $(REAL_TF2ONNX_TESTS) -k old
 
 fire-model: build/fire_model.onnx
 

@@ -42,7 +42,7 @@ def _signature(op_type: str, opset: int) -> _Signature | None:
         tuple(inputs),
         len(schema.inputs) - 1 if variadic else None,
         tuple(name for name, formal in schema.attributes.items() if formal.required),
-        {name: ir.AttributeType[formal.type.name] for name, formal in schema.attributes.items()},
+        {name: ir.AttributeType(formal.type.value) for name, formal in schema.attributes.items()},  # type: ignore[attr-defined]
     )
 
 

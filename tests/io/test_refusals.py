@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 from onnxfix.errors import InputError
 from onnxfix.io import checker_error, from_proto, limits, read_model, skeleton, to_proto, wire, write_model
 from tests.helpers import FIRE_MODEL, LONG, parse
-from tests.io.models import canonical, one_weight, save, weights_everywhere
+from tests.io.models import canonical, one_weight, point_at, save, weights_everywhere
 
 
 def zipped(*names):
@@ -272,6 +272,25 @@ def test_on_damaged_files_the_scanner_agrees_with_protobuf_and_never_crashes(tmp
         assert result == outcome(lambda proto=proto: from_proto(proto))
         accepted.append(result is not None)
     assert 0.1 < np.mean(accepted) < 0.9
+
+
+def test_a_damaged_zip_or_external_reference_is_read_or_refused(tmp_path):
+    model, rng, path = one_weight(), random.Random(1), tmp_path / "m.onnx"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("w.bin"), point_at(model.graph.initializer[0], "w.bin", offset=0))
+        archive.writestr(zipfile.ZipInfo("__MODEL_PROTO.onnx"), model.SerializeToString())
+    data, refused = path.read_bytes(), []
+    for _ in range(10_000 if LONG else 200):
+        damaged = bytearray(data)
+        damaged[rng.randrange(-330, 40)] = rng.randrange(256)
+        path.write_bytes(damaged)
+        try:
+            checker_error(path)
+            to_proto(read_model(path))
+        except InputError as error:
+            refused.append(str(error))
+    assert all(message.isprintable() for message in refused)
+    assert len(set(refused)) > 10
 
 
 def test_fields_in_any_order_and_in_pieces_read_as_protobuf_reads_them(tmp_path):
