@@ -22,9 +22,10 @@ CHANGE_OPSET = "change-opset"
 @dataclass(frozen=True)
 class Catalog:
     prepare: tuple[Pass, ...]  # Once, before the user's edits.
-    simplify: tuple[Pass, ...]  # To a fixed point, before the opset is chosen and again beside `legalize`.
+    simplify: tuple[Pass, ...]  # To a fixed point, before the opset is chosen and again beside `lower`.
     change_opset: tuple[Pass, ...]  # One pass that holds the adapters, unless it is switched off.
-    legalize: tuple[Pass, ...]
+    retype: tuple[Pass, ...]  # Before `lower`: a lowering drafts nodes in its inputs' types, which must be legal.
+    lower: tuple[Pass, ...]
     finish: tuple[Pass, ...]  # Once, at the end.
 
     def __iter__(self) -> Iterator[Pass]:
@@ -71,7 +72,7 @@ def catalog() -> Catalog:
         *lower.LOWERINGS,
     )
     return Catalog(
-        prepare=(*structure.PREPARE, *opset.PREPARE, *simplify.PREPARE),
+        prepare=(*types.PREPARE, *structure.PREPARE, *opset.PREPARE, *simplify.PREPARE),
         simplify=(
             # Shapes go first, while each is still tied to the tensor it was read from; dead Shape readers
             # would otherwise hold transposes in place. Fusion goes last, when its neighbours have met.
@@ -83,11 +84,8 @@ def catalog() -> Catalog:
             *added_passes,
         ),
         change_opset=(Pass(CHANGE_OPSET, "Move the model to another opset.", lower_refused, tuple(opset.ADAPTERS)),),
-        # Types first: a lowering drafts nodes in the types of its inputs, and those must be legal.
-        legalize=(
-            *types.PASSES,
-            Pass(LOWER, "Rewrite each node that a target refuses into ones it accepts.", lower_refused, lowerings),
-        ),
+        retype=tuple(types.PASSES),
+        lower=(Pass(LOWER, "Rewrite each node that a target refuses into ones it accepts.", lower_refused, lowerings),),
         # Last, because folding and lowering write int64, as ONNX does.
         finish=(int32.PASS,),
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import tempfile
@@ -15,14 +14,14 @@ import onnx_ir as ir
 
 from onnxfix import io, runtime
 from onnxfix.analysis import Facts
-from onnxfix.errors import UsageError
+from onnxfix.errors import MismatchError, UsageError
 from onnxfix.graph import opset_of, walk
 from onnxfix.options import Options
 from onnxfix.passes import int32
 from onnxfix.pipeline import Pipeline, Progress, Repaired
-from onnxfix.referee import Referee
+from onnxfix.referee import NARROW_DOUBLE, Referee
 from onnxfix.report.findings import blocked_versions
-from onnxfix.report.repair import Report, Snapshot
+from onnxfix.report.repair import Declined, Report, Snapshot
 from onnxfix.source import Source
 from onnxfix.targets import Checker, trtexec_command, version_ranges
 from onnxfix.text import quoted
@@ -42,21 +41,32 @@ class RepairJob:
 
     def run(self) -> tuple[Report, ir.Model]:
         self._check_destinations()
+        with tempfile.TemporaryDirectory(prefix="onnxfix-") as scratch:
+            try:
+                return self._run(self.options, Path(scratch), [])
+            except MismatchError as mismatch:
+                if mismatch.culprit != NARROW_DOUBLE:
+                    raise
+            # Float is usually close enough. For this model it is not, which is no fault of ours but the user's call.
+            reason = f"in float the outputs differ beyond the tolerance, so it needs --allow {NARROW_DOUBLE}"
+            options = replace(self.options, skip=(*self.options.skip, NARROW_DOUBLE))
+            return self._run(options, Path(scratch), [Declined(NARROW_DOUBLE, "", reason)])
+
+    def _run(self, options: Options, scratch: Path, declined: list[Declined]) -> tuple[Report, ir.Model]:
         self.progress("reading")
         model = self.source.read()
-        if self.options.verify:
+        if options.verify:
             runtime.warm_up()
         before = self._snapshot(model)
-        with contextlib.ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="onnxfix-")))
-            referee = Referee(self.source, self.options, scratch, self.progress)
-            repaired = self.pipeline.run(model)
-            self.progress("writing")
-            staged = stack.enter_context(io.stage(repaired.model, self.output or scratch / "repaired.onnx"))
+        repaired = Pipeline(options, self.progress).run(model)
+        referee = Referee(self.source, options, scratch, self.progress)
+        self.progress("writing")
+        with io.stage(repaired.model, self.output or scratch / "repaired.onnx") as staged:
             referee.require_valid(repaired, staged.path)
+            verdicts = referee.verify(repaired, staged.path) if options.verify else (None, None)
             report = self._report(before, repaired)
-            if self.options.verify:
-                report.verification, report.inexact = referee.verify(repaired, staged.path)
+            report.verification, report.inexact = verdicts
+            report.declined += declined
             self._advise(report, repaired)
             pages = {path: self._render(report, path, repaired) for path in self.reports}
             if self.output is not None:

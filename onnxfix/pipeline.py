@@ -124,9 +124,13 @@ class Pipeline:
             if opset == opset_of(simplified.model) and not blockers and tuple(targets) == simplified.targets:
                 return simplified, []
             attempt = simplified.fork(targets)
+            if opset < opset_of(simplified.model):  # Some types and Q/DQ forms cannot be said in an older opset.
+                run_to_fixed_point(attempt, self.passes.retype, self._run_pass)
             if not self._change_opset(attempt, opset):
                 continue
-            run_to_fixed_point(attempt, (*self.passes.legalize, *self.passes.simplify), self._run_pass)
+            run_to_fixed_point(
+                attempt, (*self.passes.retype, *self.passes.lower, *self.passes.simplify), self._run_pass
+            )
             left = attempt.blockers()
             cost = (len(blocked_versions(left)), len(left), attempt.journal.detours)
             if not any(cost):

@@ -10,11 +10,14 @@ from pathlib import Path
 from onnxfix import io
 from onnxfix.errors import MismatchError
 from onnxfix.options import Options
+from onnxfix.passes.types import doubles
 from onnxfix.pipeline import Pipeline, Progress, Repaired
 from onnxfix.report.verification import Verification
 from onnxfix.source import Source
 from onnxfix.text import printable
 from onnxfix.verify import compare_files
+
+NARROW_DOUBLE = doubles.NAME
 
 
 class Referee:
@@ -42,9 +45,14 @@ class Referee:
     def verify(self, repaired: Repaired, path: Path) -> tuple[Verification, Verification | None]:
         """The verdict on the exact rewrites, and the measured effect of those that --allow let in."""
         self._progress("verifying")
-        if not any(change.inexact for change in repaired.workspace.journal.changes.values()):
+        changes = repaired.workspace.journal.changes
+        if NARROW_DOUBLE in changes and {NARROW_DOUBLE, *doubles._RULES}.intersection(self._options.allow):
+            changes[NARROW_DOUBLE].inexact = True
+        inexact = [name for name, change in changes.items() if change.inexact]
+        if not inexact:
             return self._require_same(self._options, repaired, path), None
-        exact_options = replace(self._options, allow=())
+        skip = (*self._options.skip, *{NARROW_DOUBLE}.intersection(inexact))
+        exact_options = replace(self._options, allow=(), skip=skip)
         exact = Pipeline(exact_options).run(self._source.read())
         with io.stage(exact.model, self._scratch / "exact.onnx") as staged:
             verdict = self._require_same(exact_options, exact, staged.path)

@@ -11,7 +11,7 @@ from typing import Any
 
 
 class _DeferredSympy(ModuleType):
-    """onnx-ir imports sympy, which takes longer than onnx itself, for arithmetic on dims that onnxfix never asks of it."""
+    """onnx-ir imports sympy, which takes longer than onnx itself, for arithmetic that onnxfix never asks of it."""
 
     def __getattr__(self, name: str) -> Any:
         if "onnx_ir" in sys.modules and not hasattr(sys.modules["onnx_ir"], "Model"):

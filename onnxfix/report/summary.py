@@ -99,7 +99,7 @@ def _left(report: Report, ranges: Ranges) -> Iterator[str]:
     groups = _by_rule(report.after.findings)
     for group in groups[: 2 * _MOST_KINDS]:
         yield _headline(group, ranges)
-        tried = [declined for declined in report.declined if declined.node == group[0].node]
+        tried = [declined for declined in report.declined if declined.node in (group[0].node, "")]
         yield from (f"  {declined.name} does not apply: {declined.reason}" for declined in tried[:2])
         if not tried and not group[0].repairable:
             yield f"  {group[0].advice}"

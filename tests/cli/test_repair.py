@@ -73,7 +73,7 @@ def test_names_cannot_steer_the_terminal(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--target", "9000"], "9000"),
+        (["--target", "jetpak-4.6"], "jetpack-4.6"),
         (["--report", "report.txt"], ".json or .html"),
         (["--opset", "x"], "--opset"),
         (["--only", "fold-shape"], "fold-shapes"),

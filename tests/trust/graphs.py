@@ -30,11 +30,11 @@ class RandomGraph:
                 onnx.shape_inference.infer_shapes(self.model([]), strict_mode=True, check_type=True)
             except Exception:
                 results = []
-            if results and all(0 < r.size < 40_000 and 0 < r.ndim < 6 and np.abs(r).max() < 1e3 for r in results):
-                if len({result.ndim for result in results}) == 1:
-                    self.tensors[name] = results
-                    continue
-            del self.nodes[mark[0] :], self.weights[mark[1] :]
+            tame = all(0 < r.size < 40_000 and 0 < r.ndim < 6 and np.abs(r).max() < 1e3 for r in results)
+            if tame and len({result.ndim for result in results}) == 1:
+                self.tensors[name] = results
+            else:
+                del self.nodes[mark[0] :], self.weights[mark[1] :]
         names = list(self.tensors)[1:]
         chosen = dict.fromkeys([names[-1], *self.rng.sample(names, 3)])
         return self.model([helper.make_tensor_value_info(name, 1, [None] * self.rank(name)) for name in chosen])
