@@ -1,0 +1,135 @@
+"""Formulas about the axes of a tensor, for fixed and dynamic dims alike."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from onnx_ir import Value
+
+from onnxfix import symbolic
+from onnxfix.rewrite import Builder, Decline, need
+from onnxfix.rewrite.idioms import arange, length, rank_of, reshape_target, shape_of, vector
+
+Size: TypeAlias = int | Value  # A number where it is fixed, else an int64 scalar.
+
+NOT_EMPTY = "tensors that are reshaped by computed sizes are not empty"
+_MOST_PAIRS = 2**26  # Elements of a tensor that pairs each position along one axis with each along another.
+
+
+def size(build: Builder, value: Value, *axes: int) -> Size:
+    """The product of these dims."""
+    shape = shape_of(build, value)
+    return product(build, [dim if isinstance(dim := shape[axis], int) else length(build, value, axis) for axis in axes])
+
+
+def sizes(build: Builder, value: Value, axes: Iterable[int]) -> list[Size]:
+    return [size(build, value, axis) for axis in axes]
+
+
+def product(build: Builder, factors: Iterable[Size]) -> Size:
+    result: Size = 1
+    for factor in factors:
+        if isinstance(result, int) and isinstance(factor, int):
+            result *= factor
+        elif factor != 1:
+            result = factor if result == 1 else build.op("Mul", result, factor)
+    return result
+
+
+def dim_of(build: Builder, count: Size) -> symbolic.Dim:
+    return count if isinstance(count, int) else need(build.facts.dims(count), "a size is not a single number")[0]
+
+
+def axis_in(rank: int, axis: int) -> int:
+    if not -rank <= axis < rank:
+        raise Decline(f"a tensor of rank {rank} has no axis {axis}")
+    return axis % rank
+
+
+def reshaped(build: Builder, value: Value, wanted: Sequence[Size]) -> Value:
+    """By a constant target wherever one exists: after a computed one, old parsers know none of the dims."""
+    source, dims = build.facts.shape(value), tuple(dim_of(build, count) for count in wanted)
+    if source == dims:
+        return value
+    if (target := reshape_target(source, dims)) is not None:
+        return build.op("Reshape", value, target, allowzero=0 if build.facts.opset >= 14 else None)
+    if build.facts.opset >= 14:
+        return build.op("Reshape", value, vector(build, wanted), allowzero=1)
+    if 0 in dims:
+        raise Decline("the result needs a Reshape to an empty tensor, which came with opset 14")
+    if not all(symbolic.at_least(dim, 1) for dim in dims):
+        build.assume(NOT_EMPTY)
+    return build.op("Reshape", value, vector(build, wanted))
+
+
+def regrouped(build: Builder, value: Value, *counts: int) -> Value:
+    """Merge the first `counts[0]` dims into one, the next `counts[1]` into another, and so on. The rest stay."""
+    edges = [sum(counts[:group]) for group in range(len(counts) + 1)]
+    groups = [size(build, value, *range(first, first + count)) for first, count in zip(edges, counts, strict=False)]
+    return reshaped(build, value, [*groups, *sizes(build, value, range(edges[-1], rank_of(build, value)))])
+
+
+def unsqueezed(build: Builder, value: Value, axes: Iterable[int]) -> Value:
+    return build.op("Unsqueeze", value, axes=listed) if (listed := sorted(axes)) else value
+
+
+def squeezed(build: Builder, value: Value, axes: Iterable[int]) -> Value:
+    return build.op("Squeeze", value, axes=listed) if (listed := sorted(axes)) else value
+
+
+def along(build: Builder, line: Value, axis: int, rank: int) -> Value:
+    """A vector, shaped to broadcast along one axis of a tensor of this rank."""
+    return unsqueezed(build, line, range(1, rank - axis))
+
+
+def positions(build: Builder, value: Value, axis: int) -> Value:
+    """Each element's index along an axis, shaped to broadcast against the tensor."""
+    return along(build, arange(build, size(build, value, axis)), axis, rank_of(build, value))
+
+
+def moved(rank: int, source: int, destination: int) -> list[int]:
+    """The permutation that moves one axis."""
+    order = [axis for axis in range(rank) if axis != source]
+    order.insert(destination, source)
+    return order
+
+
+def wrapped(build: Builder, indices: Value, count: Size) -> Value:
+    """int64 indices, with the negative ones counted from the end."""
+    low, high = build.facts.bounds(indices)
+    if low >= 0:
+        return indices
+    if high < 0:
+        return build.op("Add", indices, count)
+    if (constant := build.facts.constant(indices)) is not None:  # Without a comparison, it may be part of a shape.
+        return build.op("Add", indices, build.op("Mul", (constant < 0).astype(np.int64), count))
+    return build.op("Where", build.op("Less", indices, 0), build.op("Add", indices, count), indices)
+
+
+def reversed_along(build: Builder, value: Value, axis: int) -> Value:
+    """By Gather, because old parsers get a backwards Slice wrong."""
+    count = size(build, value, axis)
+    order = build.op("Sub", build.op("Sub", count, 1), arange(build, count))
+    return build.op("Gather", value, order, axis=axis)
+
+
+def afford(build: Builder, pairs: Value) -> None:
+    """Decline if a tensor that holds all pairs is too large, and say so if that depends on the input's size."""
+    shape = shape_of(build, pairs)
+    check_pairs(math.prod(dim for dim in shape if isinstance(dim, int)))
+    if not all(isinstance(dim, int) for dim in shape):
+        build.remark(
+            "A rewritten operator holds all pairs of two axes at once, so its memory grows with their product."
+        )
+
+
+def check_pairs(count: int) -> None:
+    if count > _MOST_PAIRS:
+        raise Decline(f"without the operator it would take a tensor of {count:,} elements")
+
+
+def fixed(count: Size, what: str) -> int:
+    return need(count if isinstance(count, int) else None, f"{what} is not fixed")

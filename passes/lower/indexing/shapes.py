@@ -1,0 +1,63 @@
+"""Operators that read or change only a shape."""
+
+from __future__ import annotations
+
+from onnx_ir import Node
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import attr, input_at
+from onnxfix.passes.lower.axes import axis_in, regrouped, reshaped, sizes, squeezed
+from onnxfix.rewrite import Builder, Decline, Replacement, lowering
+from onnxfix.rewrite.idioms import dims, rank_of, shape_of
+from onnxfix.symbolic import at_least
+
+
+@lowering("lower-flatten", on=["Flatten"])
+def lower_flatten(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Flatten as Reshape."""
+    data = input_at(node, 0)
+    rank = rank_of(build, data)
+    outer = len(range(rank)[: attr(node, "axis", 1)])
+    return regrouped(build, data, outer, rank - outer)
+
+
+@lowering("name-squeezed-axes", on=["Squeeze"])
+def name_squeezed_axes(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Name the axes of a Squeeze that has none. Holds when each dim is either always 1 or never."""
+    data = input_at(node, 0)
+    if facts.ints(node, "axes", ()) != []:
+        return None
+    shape = shape_of(build, data)
+    if not all(isinstance(dim, int) or at_least(dim, 2) for dim in shape):
+        raise Decline("it has no axes, so the rank of its result depends on whether a dynamic dim is 1")
+    return squeezed(build, data, [axis for axis, dim in enumerate(shape) if dim == 1])
+
+
+@lowering("lower-squeeze", on=["Squeeze", "Unsqueeze"])
+def lower_squeeze(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Squeeze or Unsqueeze as Reshape, where the model needs an opset whose form of them a target cannot read."""
+    data = input_at(node, 0)
+    if not (axes := facts.ints(node, "axes")) or "axes-attribute-missing" not in build.refusals:
+        return None
+    rank = rank_of(build, data)
+    if node.op_type == "Squeeze":
+        dropped = {axis_in(rank, axis) for axis in axes}
+        return reshaped(build, data, sizes(build, data, (axis for axis in range(rank) if axis not in dropped)))
+    wanted = sizes(build, data, range(rank))
+    for axis in sorted(axis_in(rank + len(axes), axis) for axis in axes):
+        wanted.insert(axis, 1)
+    return reshaped(build, data, wanted)
+
+
+@lowering("lower-shape-window", on=["Shape"])
+def lower_shape_window(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Shape with `start` or `end` as a Gather from the whole shape."""
+    data, start, end = input_at(node, 0), attr(node, "start"), attr(node, "end")
+    return None if start is None and end is None else dims(build, data, range(rank_of(build, data))[start:end])
+
+
+@lowering("spell-out-allowzero", on=["Reshape"])
+def spell_out_allowzero(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Reshape's `allowzero=0`, which some parsers require although it is the default."""
+    missing = attr(node, "allowzero") is None and min(facts.opset, facts.opset_of(node)) >= 14
+    return build.copy(node, allowzero=0) if missing else None

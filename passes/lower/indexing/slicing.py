@@ -1,0 +1,107 @@
+"""Slice and Split, in the forms that every parser reads correctly."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+from onnx_ir import Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.analysis.fact import INT32_MAX, OPEN_END, SHORT_AXES
+from onnxfix.graph import attr, input_at, optional_input
+from onnxfix.passes.lower.axes import Size, axis_in, size
+from onnxfix.rewrite import Builder, Decline, Replacement, lowering, need
+from onnxfix.rewrite.idioms import TO_THE_END, dtype_of, rank_of, shape_of, slice_axis
+
+_INT64_MAX = 2**63 - 1
+
+
+@lowering("spell-out-slice", on=["Slice"])
+def spell_out_slice(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Give a Slice the axes and steps that it leaves to their defaults."""
+    starts, axes, steps = (facts.operand(node, name) for name in ("starts", "axes", "steps"))
+    if starts is None or (axes is not None and steps is not None):
+        return None
+    if not isinstance(count := shape_of(build, starts)[0], int):
+        raise Decline("the number of its bounds is not fixed")
+    dtype = dtype_of(build, starts).numpy()
+    defaults = axes or np.arange(count, dtype=dtype), steps or np.ones(count, dtype)
+    return build.copy(node, inputs=[*node.inputs[:3], *defaults])
+
+
+@lowering("clamp-slice-bounds", on=["Slice"])
+def clamp_slice_bounds(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Bring the bounds of a Slice into range, and write a backwards one as a Gather.
+
+    Holds when its bounds are constants.
+    """
+    starts, ends = facts.ints(node, "starts"), facts.ints(node, "ends")
+    if starts is None or ends is None or build.refusals.isdisjoint(("slice-bounds", "slice-empty")):
+        return None
+    axes = need(facts.ints(node, "axes", range(len(starts))), "its axes are computed")
+    steps = need(facts.ints(node, "steps", [1] * len(starts)), "its steps are computed")
+    data, forward = input_at(node, 0), []
+    for given_axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        axis = axis_in(rank_of(build, data), given_axis)
+        length = size(build, data, axis)
+        if step < 0 and end in (INT32_MAX, _INT64_MAX):
+            raise Decline("runtimes disagree on whether a backwards Slice to the largest integer is empty")
+        if isinstance(length, int):
+            kept = range(length)[max(start, -length) : end : step]
+            if step < 0 and kept:
+                data = build.op("Gather", data, np.array(kept, np.int64), axis=axis)
+            else:
+                forward.append((axis, kept[0], kept[-1] + 1, min(step, length)) if kept else (axis, 0, 0, 1))
+            continue
+        if any(OPEN_END <= abs(bound) < INT32_MAX for bound in (start, end)):
+            build.assume(SHORT_AXES)
+        if step < 0:
+            data = build.op("Gather", data, _backwards(build, length, start, end, step), axis=axis)
+        else:
+            forward.append(
+                (axis, *(min(bound, TO_THE_END) if bound > -OPEN_END else 0 for bound in (start, end)), step)
+            )
+    if not forward:
+        return data
+    axes, starts, ends, steps = map(list, zip(*forward, strict=True))
+    if (axes, starts, ends, steps) == tuple(facts.ints(node, name) for name in ("axes", "starts", "ends", "steps")):
+        return None
+    return build.op("Slice", data, starts=starts, ends=ends, axes=axes, steps=steps if facts.opset >= 10 else None)
+
+
+def _backwards(build: Builder, length: Value, start: int, end: int, step: int) -> Value:
+    """The indices that a negative step visits along a dynamic axis."""
+    last = build.op("Sub", length, 1)
+
+    def position(bound: int, lowest: int) -> Size:
+        if abs(bound) >= OPEN_END or bound == -1:
+            return lowest if bound < -1 else last
+        return build.op("Max", build.op("Add", length, bound), lowest) if bound < 0 else build.op("Min", last, bound)
+
+    first = position(start, 0)
+    span = build.op("Sub", first, position(end, -1))
+    if end > -OPEN_END:
+        span = build.op("Max", span, 0)
+    return build.op("Sub", first, build.op("Range", 0, span, min(-step, INT32_MAX)))
+
+
+@lowering("lower-split", on=["Split"])
+def lower_split(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Give an uneven Split its sizes, or write it as one Slice for each part."""
+    data, parts = input_at(node, 0), len(node.outputs)
+    axis = axis_in(rank_of(build, data), attr(node, "axis", 0))
+    length, given = size(build, data, axis), optional_input(node, 1)
+    edges: list[Size]
+    if fixed := facts.ints(node, "split"):
+        edges = list(itertools.accumulate(fixed[:-1]))
+    elif given is not None:
+        lengths = [build.op("Gather", given, part, axis=0) for part in range(parts - 1)]
+        edges = list(itertools.accumulate(lengths, lambda left, right: build.op("Add", left, right)))
+    elif isinstance(length, int):
+        most = -(-length // parts)
+        return build.ops("Split", parts, data, split=[*[most] * (parts - 1), length - most * (parts - 1)], axis=axis)
+    else:
+        each = build.op("Div", build.op("Add", length, parts - 1), parts)
+        edges = [build.op("Mul", each, part) for part in range(1, parts)]
+    return [slice_axis(build, data, axis, *bounds) for bounds in itertools.pairwise([0, *edges, TO_THE_END])]

@@ -1,0 +1,158 @@
+"""Einsum, as a chain of matrix products. A label is a character; those of an ellipsis are made up."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from onnx_ir import Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import attr, inputs
+from onnxfix.passes.lower.axes import regrouped, reshaped, size, sizes, squeezed, unsqueezed
+from onnxfix.rewrite import Builder, Decline, Replacement, lowering
+from onnxfix.rewrite.idioms import arange, rank_of, shape_of, transpose
+
+_ELLIPSIS_LABELS = "0123456789"
+_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+_GUESSED_LENGTH = 64  # Of a dynamic dim, when the order of the products is chosen.
+
+
+@dataclass(frozen=True)
+class _Term:
+    value: Value
+    labels: str
+
+
+@lowering("lower-einsum", on=["Einsum"])
+def lower_einsum(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Einsum with Transpose, Reshape and MatMul, taking the smallest product first.
+
+    Holds for any equation. A dynamic dim that is summed over must be as long in each operand that has it.
+    """
+    operands = inputs(node)
+    labels, wanted = _parse(attr(node, "equation"), [rank_of(build, value) for value in operands])
+    terms = [_without_diagonals(build, _Term(*pair)) for pair in zip(operands, labels, strict=True)]
+    for index, term in enumerate(terms):
+        terms[index] = _without_unshared(build, term, _labels_of([*terms[:index], *terms[index + 1 :]]), wanted)
+    while len(terms) > 1:
+        pair = min(itertools.combinations(terms, 2), key=lambda pair: _cost(build, pair, terms, wanted))
+        terms = [term for term in terms if all(term is not taken for taken in pair)]
+        kept = wanted + _labels_of(terms)
+        terms.append(
+            _product(build, *(_summed(build, one, other.labels + kept) for one, other in (pair, pair[::-1])), kept)
+        )
+    return _arranged(build, _summed(build, terms[0], wanted), wanted)
+
+
+def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
+    """The labels of each operand and of the result."""
+    given, arrow, result = equation.replace(" ", "").partition("->")
+    matches = [match for text in (*given.split(","), result) if (match := _TERM.fullmatch(text))]
+    if len(matches) != len(ranks) + 1 or given.count(",") != len(ranks) - 1:
+        raise Decline("its equation is malformed")
+    hidden = [rank - len(match[1] + match[3]) for match, rank in zip(matches, ranks, strict=False)]
+    if any(count < 0 or (count and not match[2]) for match, count in zip(matches, hidden, strict=False)):
+        raise Decline("its equation does not fit the ranks of its operands")
+    ellipsis = _ELLIPSIS_LABELS[: max(hidden)]
+    labels = [
+        match[1] + ellipsis[len(ellipsis) - count :] + match[3] for match, count in zip(matches, hidden, strict=False)
+    ]
+    if not arrow:
+        return labels, ellipsis + "".join(
+            sorted(label for label in given if label.isalpha() and given.count(label) == 1)
+        )
+    wanted = result.replace("...", ellipsis)
+    if len(set(wanted)) < len(wanted) or not set(wanted) <= set("".join(labels)):
+        raise Decline("its equation is malformed")
+    return labels, wanted
+
+
+def _labels_of(terms: Iterable[_Term]) -> str:
+    return "".join(term.labels for term in terms)
+
+
+def _among(labels: str, others: str) -> str:
+    return "".join(label for label in labels if label in others)
+
+
+def _beyond(labels: str, others: str) -> str:
+    return "".join(label for label in labels if label not in others)
+
+
+def _without_diagonals(build: Builder, term: _Term) -> _Term:
+    while label := next((label for label in term.labels if term.labels.count(label) > 1), None):
+        first = term.labels.index(label)
+        second = term.labels.index(label, first + 1)
+        rest = [axis for axis in range(len(term.labels)) if axis not in (first, second)]
+        length = size(build, term.value, first)
+        square = regrouped(build, transpose(build, term.value, [first, second, *rest]), 2)
+        diagonal = build.op("Mul", arange(build, length), build.op("Add", length, 1))
+        term = _Term(build.op("Gather", square, diagonal, axis=0), label + "".join(term.labels[axis] for axis in rest))
+    return term
+
+
+def _without_unshared(build: Builder, term: _Term, elsewhere: str, wanted: str) -> _Term:
+    """Drop a dim of 1 that would only be broadcast and then summed over."""
+    shape = shape_of(build, term.value)
+    ones = [axis for axis, label in enumerate(term.labels) if shape[axis] == 1 and label not in wanted]
+    labels = "".join(label for axis, label in enumerate(term.labels) if axis not in ones)
+    return _summed(build, _Term(squeezed(build, term.value, ones), labels), elsewhere + wanted)
+
+
+def _summed(build: Builder, term: _Term, kept: str) -> _Term:
+    axes = [axis for axis, label in enumerate(term.labels) if label not in kept]
+    return _Term(build.op("ReduceSum", term.value, axes=axes, keepdims=0), _among(term.labels, kept)) if axes else term
+
+
+def _cost(build: Builder, pair: Sequence[_Term], terms: Sequence[_Term], wanted: str) -> int:
+    kept = wanted + _labels_of(term for term in terms if all(term is not taken for taken in pair))
+    dims = {label: dim for term in pair for label, dim in zip(term.labels, shape_of(build, term.value), strict=True)}
+    return math.prod(dim if isinstance(dim, int) else _GUESSED_LENGTH for label, dim in dims.items() if label in kept)
+
+
+def _arranged(build: Builder, term: _Term, labels: str) -> Value:
+    """With its axes in this order, and a dim of 1 for each label that it lacks, unless broadcasting adds that."""
+    value = transpose(build, term.value, map(term.labels.index, _among(labels, term.labels)))
+    needed = labels.lstrip(_beyond(labels, term.labels))
+    return unsqueezed(build, value, [axis for axis, label in enumerate(needed) if label not in term.labels])
+
+
+def _product(build: Builder, first: _Term, second: _Term, kept: str) -> _Term:
+    """Multiply two terms, and sum over the labels that they share and nothing else needs."""
+    if not _beyond(first.labels, kept):
+        labels = _among("".join(dict.fromkeys(kept)), first.labels + second.labels)
+        return _Term(build.op("Mul", _arranged(build, first, labels), _arranged(build, second, labels)), labels)
+    left, right = min((first, second), (second, first), key=lambda pair: _transposes(*pair, kept))
+    batch, rows, inner, columns = _roles(left, right, kept)
+    matrices = [_arranged(build, left, batch + rows + inner), _arranged(build, right, batch + inner + columns)]
+    # Against a single matrix, MatMul itself runs over several dims of rows.
+    row_groups = [1] * len(rows) if rows and not batch else [len(rows)]
+    result = build.op(
+        "MatMul",
+        regrouped(build, matrices[0], *[1] * len(batch), *row_groups, len(inner)),
+        regrouped(build, matrices[1], *[1] * len(batch), len(inner), len(columns)),
+    )
+    shape = sizes(build, result, range(len(batch)))
+    shape += sizes(build, left.value, map(left.labels.index, rows))
+    shape += sizes(build, right.value, map(right.labels.index, columns))
+    return _Term(reshaped(build, result, shape), batch + rows + columns)
+
+
+def _roles(left: _Term, right: _Term, kept: str) -> tuple[str, str, str, str]:
+    """The labels of the batch, the rows, the sum and the columns."""
+    shared = _among(left.labels, right.labels)
+    return _among(shared, kept), _beyond(left.labels, shared), _beyond(shared, kept), _beyond(right.labels, shared)
+
+
+def _transposes(left: _Term, right: _Term, kept: str) -> int:
+    batch, rows, inner, columns = _roles(left, right, kept)
+    result = batch + rows + columns
+    return (
+        (left.labels != batch + rows + inner)
+        + (right.labels != batch + inner + columns)
+        + (not kept.startswith(result))
+    )

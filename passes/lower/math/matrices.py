@@ -1,0 +1,63 @@
+"""Gemm and MatMul."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx_ir import Node
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import attr, input_at, inputs, optional_input
+from onnxfix.passes.lower.axes import afford, squeezed, unsqueezed
+from onnxfix.passes.lower.math.activations import scaled
+from onnxfix.rewrite import Builder, Replacement, lowering
+from onnxfix.rewrite.idioms import dtype_of, rank_of, shape_of, transpose
+
+
+@lowering("add-gemm-bias", on=["Gemm"])
+def add_gemm_bias(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Give a Gemm without input C a bias of zeros."""
+    left, right = input_at(node, 0), input_at(node, 1)
+    columns = shape_of(build, right)[0 if attr(node, "transB") else 1]
+    if optional_input(node, 2) is not None or not isinstance(columns, int):
+        return None
+    return build.copy(node, inputs=[left, right, np.zeros(columns, dtype_of(build, right).numpy())])
+
+
+@lowering("lower-gemm", on=["Gemm"])
+def lower_gemm(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write Gemm as Transpose, MatMul and Add."""
+    left, right = (
+        transpose(build, input_at(node, index), (1, 0) if attr(node, flag) else (0, 1))
+        for index, flag in enumerate(("transA", "transB"))
+    )
+    result, bias = scaled(build, build.op("MatMul", left, right), attr(node, "alpha", 1.0)), optional_input(node, 2)
+    if bias is None or attr(node, "beta", 1.0) == 0:
+        return result
+    return build.op("Add", result, scaled(build, bias, attr(node, "beta", 1.0)))
+
+
+@lowering("matmul-of-matrices", on=["MatMul"])
+def matmul_of_matrices(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Make a matrix of a MatMul's vector, and Squeeze the result."""
+    left, right = inputs(node)
+    is_row, is_column = rank_of(build, left) == 1, rank_of(build, right) == 1
+    if not is_row and not is_column:
+        return None
+    result = build.op("MatMul", unsqueezed(build, left, [0] * is_row), unsqueezed(build, right, [1] * is_column))
+    rank = rank_of(build, result)
+    return squeezed(build, result, [rank - 2] * is_row + [rank - 1] * is_column)
+
+
+@lowering("lower-integer-matmul", on=["MatMul"])
+def lower_integer_matmul(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write a MatMul of integers as Mul and ReduceSum.
+
+    Exact for integers of any size. It holds all products at once, which is done for up to 2^26 of them.
+    """
+    left, right = inputs(node)
+    ranks = rank_of(build, left), rank_of(build, right)
+    if not dtype_of(build, left).is_integer() or min(ranks) < 2:
+        return None
+    terms = build.op("Mul", unsqueezed(build, left, [ranks[0]]), unsqueezed(build, right, [ranks[1] - 2]))
+    afford(build, terms)
+    return build.op("ReduceSum", terms, axes=[max(ranks) - 1], keepdims=0)
