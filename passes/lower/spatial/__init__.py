@@ -1,5 +1,6 @@
-"""Lowerings."""
+"""Lowerings of the operators that work on images: resizing, padding, convolution, pooling and sampling."""
 
-from onnxfix.rewrite import Rule
+from onnxfix.passes.lower.spatial import blocks, convolution, grids, pad, pooling, resample, resize
+from onnxfix.rewrite import rules_in
 
-LOWERINGS: list[Rule] = []
+LOWERINGS = rules_in(resize, resample, pad, convolution, pooling, blocks, grids)

@@ -1,0 +1,292 @@
+"""Pools, MaxUnpool and LRN."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from onnx_ir import Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.analysis.fact import static_shape
+from onnxfix.graph import attr, input_at, optional_input, produced_by, use_count
+from onnxfix.passes.lower.spatial.drafts import Margins, as_written, filled_like, padded, reshaped, trimmed
+from onnxfix.passes.lower.spatial.terms import Term, count_to, extent, joined, total, whole
+from onnxfix.rewrite import Builder, Decline, Replacement, lowering
+from onnxfix.rewrite.idioms import dtype_of, rank_of, shape_of, slice_axis
+from onnxfix.symbolic import Dim
+
+
+@dataclass(frozen=True)
+class _Window:
+    """One axis of a pool, in floor mode. `overhang` is the end padding that stands for `ceil_mode`."""
+
+    axis: int
+    size: int
+    stride: int = 1
+    dilation: int = 1
+    before: int | Term = 0
+    after: int | Term = 0
+    overhang: int = 0
+
+    @property
+    def span(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    def taps(self, build: Builder, data: Value) -> list[Value]:
+        """For each place in the window, what all the windows of a padded tensor hold there."""
+        starts = range(0, self.span, self.dilation)
+        return [trimmed(build, data, {self.axis: (start, self.span - 1 - start)}, self.stride) for start in starts]
+
+
+def _windows(node: Node, build: Builder) -> list[_Window]:
+    data, kernel, auto_pad = input_at(node, 0), attr(node, "kernel_shape"), attr(node, "auto_pad", "NOTSET")
+    count, shape = len(kernel), shape_of(build, data)
+    strides, dilations = (attr(node, name) or [1] * count for name in ("strides", "dilations"))
+    pads = (auto_pad != "VALID" and attr(node, "pads")) or [0] * 2 * count
+    windows = []
+    for at, size in enumerate(kernel):
+        window = _Window(at + 2, size, strides[at], dilations[at] if size > 1 else 1, pads[at], pads[at + count])
+        if auto_pad.startswith("SAME"):
+            window = _padded_alike(window, extent(build, data, at + 2), auto_pad == "SAME_UPPER")
+        elif attr(node, "ceil_mode"):
+            window = replace(window, overhang=_overhang(window, shape[at + 2], pads[at], pads[at + count]))
+        windows.append(window)
+    return windows
+
+
+def _padded_alike(window: _Window, length: Term, upper: bool) -> _Window:
+    if window.dilation > 1:
+        raise Decline("it has both dilations and SAME padding, on which ONNX Runtime and the definition disagree")
+    if window.stride == 1:
+        needed = whole(length.build, window.size - 1)
+    else:
+        needed = ((length - 1) // window.stride * window.stride + window.size - length).at_least(0)
+    if needed.constant is None:
+        less, more = needed // 2, needed - needed // 2
+        return replace(window, before=less if upper else more, after=more if upper else less)
+    fewer, rest = divmod(needed.constant.item(), 2)
+    return replace(window, before=fewer + rest * (not upper), after=fewer + rest * upper)
+
+
+def _overhang(window: _Window, length: Dim, before: int, after: int) -> int:
+    """The padding under which floor mode has the windows of `ceil_mode`: those that start before the end pads."""
+    if not isinstance(length, int):
+        return max(min(window.stride - 1, window.span - 1 - after), 0)
+    room = length + before + after - window.span
+    last = min(-(-room // window.stride), (length + before - 1) // window.stride)
+    return max(last * window.stride - room, 0)
+
+
+def _margins(windows: Sequence[_Window]) -> Margins:
+    return {window.axis: (window.before, window.after + window.overhang) for window in windows}
+
+
+def _fits_a_layer(windows: Sequence[_Window]) -> bool:
+    return len(windows) <= 3 and all(window.dilation == 1 for window in windows)
+
+
+def _needs_indices(node: Node) -> bool:
+    return any(map(use_count, node.outputs[1:]))
+
+
+def _pool(build: Builder, op: str, data: Value, windows: Sequence[_Window], **settings: object) -> Value:
+    kernel, strides = [window.size for window in windows], [window.stride for window in windows]
+    return build.op(op, data, kernel_shape=kernel, strides=strides, **settings)
+
+
+@lowering("respell-pool", on=["AveragePool", "MaxPool"])
+def respell_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write `ceil_mode` as end pads, and drop pads beside `auto_pad` and indices that nothing reads.
+
+    Holds for every size, except for an average that counts its pads. A last window that would start in the padding
+    is left out, as in PyTorch and ONNX Runtime.
+    """
+    windows = _windows(node, build)
+    counts_pads = attr(node, "count_include_pad") and any(window.before != 0 or window.after != 0 for window in windows)
+    if _needs_indices(node) or not _fits_a_layer(windows) or (counts_pads and any(w.overhang for w in windows)):
+        return None
+    auto_pad, sides = attr(node, "auto_pad", ""), _margins(windows).values()
+    settings: dict[str, object] = {"count_include_pad": 1 if counts_pads else None}
+    if auto_pad.startswith("SAME"):
+        settings["auto_pad"] = auto_pad
+    else:
+        settings["pads"] = [side[end] for end in (0, 1) for side in sides]
+    with as_written(build):
+        return build.first(lambda: _pool(build, node.op_type, input_at(node, 0), windows, **settings), lambda: None)
+
+
+@lowering("lower-average-pool", on=["AveragePool"])
+def lower_average_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Pad the input of an AveragePool first, and divide by the share of each window that counts.
+
+    Holds for any pads, `ceil_mode` and size. Dilated windows are added up from strided Slices.
+    """
+    data, windows = input_at(node, 0), _windows(node, build)
+    if _fits_a_layer(windows) and all(margin == (0, 0) for margin in _margins(windows).values()):
+        return None
+    means = _means(build, data, windows)
+    if attr(node, "count_include_pad"):
+        counted = {window.axis: (window.before, window.after) for window in windows}
+        windows = [replace(window, before=0, after=0) for window in windows]
+    else:
+        counted = {}
+    if all(margin == (0, 0) for margin in _margins(windows).values()):
+        return means.value
+    if (fixed := static_shape(shape_of(build, data)[2:])) is not None:
+        ones = build.constant(np.ones((1, 1, *fixed)), dtype_of(build, data))
+    else:
+        ones = filled_like(build, slice_axis(build, slice_axis(build, data, 0, 0, 1), 1, 0, 1), 1)
+    shares = _means(build, padded(build, ones, counted, fill=1), windows)
+    # A dilated window may miss the image altogether.
+    return (means / (shares if _fits_a_layer(windows) else shares.at_least(1 / _volume(windows)))).value
+
+
+def _volume(windows: Sequence[_Window]) -> int:
+    return math.prod(window.size for window in windows)
+
+
+def _means(build: Builder, data: Value, windows: Sequence[_Window]) -> Term:
+    """The mean of each window, with zeros for all padding."""
+    data = padded(build, data, _margins(windows))
+    if _fits_a_layer(windows):
+        return Term(build, _pool(build, "AveragePool", data, windows))
+    for window in windows:
+        data = total(Term(build, tap) for tap in window.taps(build, data)).value
+    return Term(build, data) / _volume(windows)
+
+
+@lowering("lower-max-pool", on=["MaxPool"])
+def lower_max_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write a MaxPool with dilations or indices dim by dim, as the maximum of strided Slices.
+
+    Holds for every size. The indices are those of each window's first maximum, for data without NaN.
+    """
+    data, windows = input_at(node, 0), _windows(node, build)
+    if _fits_a_layer(windows) and not _needs_indices(node):
+        return None
+    lowest = dtype_of(build, data).min
+    best = padded(build, data, _margins(windows), fill=lowest)
+    if not _needs_indices(node):
+        for window in windows:
+            best = functools.reduce(functools.partial(build.op, "Max"), window.taps(build, best))
+        return best
+    build.assume("a MaxPool whose indices are used reads no NaN and no negative infinity")
+    # Should a pad tie with a real element, it stands for its neighbour.
+    mode = "constant" if dtype_of(build, data).is_floating_point() else "edge"
+    where = padded(build, _flat_indices(build, data, attr(node, "storage_order", 0)), _margins(windows), mode)
+    for window in windows[::-1]:
+        (best, where), *rivals = zip(window.taps(build, best), window.taps(build, where), strict=True)
+        for rival, place in rivals:
+            wins = build.op("Greater", rival, best)
+            best, where = build.op("Where", wins, rival, best), build.op("Where", wins, place, where)
+    return [best, where]
+
+
+def _flat_indices(build: Builder, data: Value, column_major: bool = False) -> Value:
+    """Each element's index in the flattened tensor, as a sum of one short vector a dim."""
+    rank = rank_of(build, data)
+    stride, parts = whole(build, 1), []
+    for axis in [*range(2, rank), 1, 0] if column_major else range(rank)[::-1]:
+        length = extent(build, data, axis)
+        parts.append((count_to(length) * stride).along(axis, rank).value)
+        stride = stride * length
+    return functools.reduce(functools.partial(build.op, "Add"), parts)
+
+
+@lowering("lower-lp-pool", on=["LpPool"])
+def lower_lp_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write LpPool as the root of an AveragePool of powers. Holds for every order and size."""
+    windows, order = _windows(node, build), attr(node, "p", 2)
+    sums = _means(build, _power(build, input_at(node, 0), order), windows) * _volume(windows)
+    return _root(build, sums.value, order)
+
+
+@lowering("lower-global-pool", on=["GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"])
+def lower_global_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write a global pool as a reduction over the spatial dims. Holds for every rank and size."""
+    data, order = input_at(node, 0), attr(node, "p", 2)
+    axes = list(range(2, rank_of(build, data)))
+    if not axes:
+        return None
+    if node.op_type == "GlobalLpPool":
+        return _root(build, build.op("ReduceSum", _power(build, data, order), axes=axes, keepdims=1), order)
+    return build.op("ReduceMax" if node.op_type == "GlobalMaxPool" else "ReduceMean", data, axes=axes, keepdims=1)
+
+
+def _power(build: Builder, data: Value, order: float) -> Value:
+    if order == 2:
+        return build.op("Mul", data, data)
+    size = build.op("Abs", data)
+    return size if order == 1 else _raised(build, size, order)
+
+
+def _root(build: Builder, data: Value, order: float) -> Value:
+    return data if order == 1 else build.op("Sqrt", data) if order == 2 else _raised(build, data, 1 / order)
+
+
+def _raised(build: Builder, base: Value, exponent: float) -> Value:
+    return build.op("Pow", base, build.constant(exponent, dtype_of(build, base)))
+
+
+@lowering("lower-lrn", on=["LRN"])
+def lower_lrn(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write LRN as its definition, with the squares of neighbouring channels added up from Slices.
+
+    Holds for every window, rank and size.
+    """
+    data, size = input_at(node, 0), attr(node, "size")
+    window = _Window(1, size, before=(size - 1) // 2, after=size // 2)
+    squares = padded(build, build.op("Mul", data, data), _margins([window]))
+    sums = total(Term(build, tap) for tap in window.taps(build, squares))
+    base = sums * (attr(node, "alpha", 1e-4) / size) + attr(node, "bias", 1.0)
+    return build.op("Div", data, _raised(build, base.value, attr(node, "beta", 0.75)))
+
+
+def _unpooled_shape(node: Node, build: Builder) -> list[Term]:
+    data, given = input_at(node, 0), optional_input(node, 2)
+    if given is not None:
+        return [Term(build, given).take([axis]) for axis in range(rank_of(build, data))]
+    sizes = [extent(build, data, axis) for axis in range(rank_of(build, data))]
+    for window in _windows(node, build):
+        sizes[window.axis] = (sizes[window.axis] - 1) * window.stride + window.size - window.before - window.after
+    return sizes
+
+
+@lowering("max-unpool-as-comparison", on=["MaxUnpool"])
+def max_unpool_as_comparison(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write MaxUnpool as its input repeated over each window, kept where the index names that very element.
+
+    Holds when the indices come from a MaxPool whose windows do not overlap, and the result has that pool's input shape.
+    """
+    data, indices = input_at(node, 0), input_at(node, 1)
+    pool = produced_by(indices, "MaxPool")
+    if pool is None or attr(pool, "storage_order") or facts.shape(data) != facts.shape(indices):
+        return None
+    source, windows = input_at(pool, 0), _windows(pool, build)
+    wanted = facts.dims(joined(build, _unpooled_shape(node, build)))
+    if wanted != list(shape_of(build, source)) or any(window.span > window.stride for window in windows):
+        return None
+    for window in windows[::-1]:
+        places = count_to(extent(build, source, window.axis)) + window.before
+        last = extent(build, data, window.axis).as_float() - 1
+        owners = (places // window.stride).as_float().at_most(last).as_indices()
+        data, indices = (build.op("Gather", part, owners, axis=window.axis) for part in (data, indices))
+    return build.op("Where", build.op("Equal", indices, _flat_indices(build, source)), data, 0)
+
+
+@lowering("max-unpool-as-scatter", on=["MaxUnpool"])
+def max_unpool_as_scatter(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write MaxUnpool as a ScatterElements into flat zeros.
+
+    Holds when elements that share an index are equal, as those of a MaxPool are. Indices count in the result's shape.
+    """
+    data, sizes = input_at(node, 0), _unpooled_shape(node, build)
+    volume = functools.reduce(Term.__mul__, sizes)
+    zeros = build.op("ConstantOfShape", volume.value, value=np.zeros(1, dtype_of(build, data).numpy()))
+    flat_indices, flat_data = (reshaped(build, part, [-1]) for part in (input_at(node, 1), data))
+    build.assume("elements that MaxUnpool writes to one place are equal")
+    return reshaped(build, build.op("ScatterElements", zeros, flat_indices, flat_data, axis=0), sizes)
