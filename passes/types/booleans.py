@@ -10,8 +10,11 @@ from onnxfix.graph import attr, constant_tensor, input_at, inputs
 from onnxfix.passes.types.numbers import number_from, truth_from
 from onnxfix.rewrite import Builder, Replacement, lowering, need
 
-_MOVERS = ["Compress", "Concat", "DepthToSpace", "Expand", "Gather", "GatherElements", "GatherND", "Pad", "ReduceMax", "ReduceMin", "Resize", "ReverseSequence", "Scatter", "ScatterElements", "ScatterND", "Slice", "SpaceToDepth", "Split", "Tile", "Trilu", "Upsample"]
-_LONGEST_SHAPE = 16
+_MOVERS = (
+    *("Compress", "Concat", "DepthToSpace", "Expand", "Gather", "GatherElements", "GatherND", "Pad", "ReduceMax"),
+    *("ReduceMin", "Resize", "ReverseSequence", "Scatter", "ScatterElements", "ScatterND", "Slice", "SpaceToDepth"),
+    *("Split", "Tile", "Trilu", "Upsample"),
+)
 
 
 def _is_bool(value: Value | None, facts: Facts) -> bool:
@@ -25,15 +28,14 @@ def _at_fault(node: Node, build: Builder) -> bool:
 
 @lowering("bool-as-number", on=_MOVERS)
 def bool_as_number(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Carry booleans as 0 and 1 through an operator that only moves them, and compare afterwards."""
+    """Carry booleans as float 0 and 1 through an operator that only moves them, and compare afterwards."""
     data = input_at(node, 0)
     if not _is_bool(data, facts) or not _at_fault(node, build):
         return None
     if node.op_type in ("Resize", "Upsample") and attr(node, "mode", "nearest") != "nearest":
         return None
-    carrier = DataType.INT32 if _may_be_a_shape(node.outputs[0], facts) else DataType.FLOAT
     carried = [
-        number_from(build, value, carrier)
+        number_from(build, value)
         if value and _is_bool(value, facts) and (node.op_type, index) != ("Compress", 1)
         else value
         for index, value in enumerate(node.inputs)
@@ -41,12 +43,6 @@ def bool_as_number(node: Node, facts: Facts, build: Builder) -> Replacement:
     zero_or_one = not node.op_type.startswith("Reduce") and attr(node, "reduction") != "add"
     moved = build.copy(node, inputs=carried)
     return [None if value is None else truth_from(build, value, zero_or_one) for value in moved]
-
-
-def _may_be_a_shape(value: Value, facts: Facts) -> bool:
-    """Sizes must be computed in integers; anything else is faster, and more widely taken, as float."""
-    shape = facts.shape(value)
-    return shape is not None and len(shape) < 2 and all(isinstance(dim, int) and dim <= _LONGEST_SHAPE for dim in shape)
 
 
 @lowering("bool-equal-as-logic", on=["Equal"])

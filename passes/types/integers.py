@@ -23,7 +23,6 @@ from onnxfix.rewrite.idioms import cast, dtype_of, rank_of, shape_of
 
 _RESIZES = ("Resize", "Upsample")
 _PRODUCTS = ("Einsum", "Gemm", "MatMul")
-_DIGIT = 2**24
 _LONGEST_RANKED_AXIS = 1024  # Ranking compares every pair of elements.
 _LARGEST_EXPONENT = 64
 
@@ -122,30 +121,9 @@ def integer_topk_by_rank(node: Node, facts: Facts, build: Builder) -> Replacemen
     exceeds = build.op("Greater", build.op("Unsqueeze", x, axes=[axis + 1]), build.op("Unsqueeze", x, axes=[axis]))
     ranks = build.op("ReduceSum", cast(build, exceeds, DataType.FLOAT), axes=[axis + 1], keepdims=0)
     positions = build.copy(node, inputs=[ranks, *node.inputs[1:]])[1]
-    return [
-        build.op("GatherElements", x, positions, axis=axis) if use_count(node.outputs[0]) or not node.graph else None,
-        positions,
-    ]
-
-
-@lowering("integer-resize-by-digits", on=_RESIZES)
-def integer_resize_by_digits(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Resize large integers by nearest neighbour as 24-bit digits, each of which float holds exactly."""
-    if not _at_fault(node, facts, build) or attr(node, "mode", "nearest") != "nearest":
-        return None
-    if attr(node, "extrapolation_value"):
-        return None
-    dtype = dtype_of(build, input_at(node, 0))
-
-    def resized(number: Value, largest: float) -> Value:
-        if largest <= _DIGIT:
-            (result,) = build.copy(node, inputs=[cast(build, number, DataType.FLOAT), *node.inputs[1:]])
-            return cast(build, need(result, "its output is unused"), dtype)
-        high = build.op("Div", number, _DIGIT)
-        low = build.op("Sub", number, build.op("Mul", high, _DIGIT))
-        return build.op("Add", build.op("Mul", resized(high, largest / _DIGIT), _DIGIT), resized(low, _DIGIT))
-
-    return resized(input_at(node, 0), _magnitude(input_at(node, 0), facts))
+    if node.graph is not None and not use_count(node.outputs[0]):
+        return [None, positions]
+    return [build.op("GatherElements", x, positions, axis=axis), positions]
 
 
 @lowering("integer-matmul-as-sum", on=["MatMul"])

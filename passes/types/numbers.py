@@ -21,6 +21,10 @@ def mark_whole(value: Value, bounds: Bounds) -> Value:
     return value
 
 
+def is_marked(value: Value | None) -> bool:
+    return value is not None and _RANGE in value.meta
+
+
 def whole_range(value: Value, facts: Facts) -> Bounds | None:
     """The range of a tensor that is known to hold whole numbers, whatever its type."""
     marked: Bounds | None = value.meta.get(_RANGE)
@@ -34,13 +38,13 @@ def within(inner: Bounds | None, outer: Bounds) -> bool:
     return inner is not None and outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
-def number_from(build: Builder, truth: Value, dtype: DataType) -> Value:
-    """Booleans as 0 and 1. Undoes `truth_from`, so that a run of operators is converted once."""
+def number_from(build: Builder, truth: Value) -> Value:
+    """Booleans as float 0 and 1. Undoes `truth_from`, so that a run of operators is converted once."""
     if (test := produced_by(truth, "Greater")) is not None and test.meta.get(_RANGE):
-        return cast(build, input_at(test, 0), dtype)
+        return cast(build, input_at(test, 0), DataType.FLOAT)
     if (constant := build.facts.constant(truth)) is not None:
-        return build.constant(constant, dtype)
-    return cast(build, truth, dtype)
+        return build.constant(constant, DataType.FLOAT)
+    return cast(build, truth, DataType.FLOAT)
 
 
 def truth_from(build: Builder, number: Value, zero_or_one: bool = True) -> Value:

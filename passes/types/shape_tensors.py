@@ -1,0 +1,70 @@
+"""Sizes that are computed in floats, booleans or matrices, or by an operator that the builder cannot evaluate."""
+
+from __future__ import annotations
+
+from onnx_ir import Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import is_op, walk
+from onnxfix.passes.types.size_formulas import Formulas, is_integer_vector, is_short
+from onnxfix.passes.types.size_writer import SizeWriter
+from onnxfix.rewrite import Decline, Workspace
+from onnxfix.rewrite.idioms import cast, dtype_of
+from onnxfix.rewrite.workspace import place_of
+
+NAME = "integer-shapes"
+SUMMARY = "Recompute sizes with integer arithmetic on vectors, where the builder refuses the model's way."
+_RULES = ("shape-tensor-bool", "shape-tensor-float", "shape-tensor-not-1d", "shape-tensor-producer")
+
+
+def rebuild_shape_tensors(workspace: Workspace) -> None:
+    """Replace the first integer vector after each refused step. What comes later is legal already, and stays."""
+    if not any(target.within("7.0-8.6") for target in workspace.targets):
+        return
+    refused = {finding.tensor for finding in workspace.blockers() if finding.rule in _RULES}
+    if not refused:
+        return
+    formulas = Formulas(workspace.model)
+    for value, culprit in _first_vectors(workspace, refused).items():
+        node = value.producer()
+        if node is None or node.graph is None:
+            continue
+        try:
+            _rebuild(workspace, formulas, node, value)
+        except Decline as reason:
+            workspace.decline(NAME, culprit, str(reason))
+
+
+def _first_vectors(workspace: Workspace, refused: set[str | None]) -> dict[Value, Node]:
+    """Each with the refused node that it comes from."""
+    facts = workspace.facts
+    tainted: dict[Value, Node] = {}
+    found: dict[Value, Node] = {}
+    for node in walk(workspace.model.graph):
+        inherited = next((tainted[value] for value in node.inputs if value in tainted), None)
+        for value in node.outputs:
+            culprit = node if value.name in refused else None if is_op(node, "Shape", "Size") else inherited
+            if culprit is not None and is_short(value, facts):
+                (found if _can_be_replaced(node, value, facts) else tainted)[value] = culprit
+    return found
+
+
+def _can_be_replaced(node: Node, value: Value, facts: Facts) -> bool:
+    return len(node.outputs) == 1 and is_integer_vector(value, facts)
+
+
+def _rebuild(workspace: Workspace, formulas: Formulas, node: Node, value: Value) -> None:
+    elements, sources = formulas.of(value)
+    build, place = workspace.builder(), place_of(node)
+    try:
+        result = SizeWriter(build, formulas.facts, sources).vector(elements)
+        if workspace.facts.rank(value) == 0:
+            result = build.op("Gather", result, 0, axis=0)
+        result = cast(build, result, dtype_of(build, value))
+    except Decline:
+        build.roll_back()
+        raise
+    for assumption in formulas.facts.assumptions:
+        build.assume(assumption)
+    if workspace.replace(node, build, [result]):
+        workspace.record(NAME, SUMMARY, place)

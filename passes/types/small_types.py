@@ -1,0 +1,199 @@
+"""Small and unsigned integers, and small floats, carried in a type that TensorRT computes in.
+
+Tensors of one such type that meet in a node form a region, and a region changes type as a whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+from onnx_ir import DataType, Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import attr, constant_tensor, input_at, inputs, is_op, named_values, produced_by, subgraphs, walk
+from onnxfix.operators import COMPARISONS, RESHAPES
+from onnxfix.passes.types import wrapping
+from onnxfix.passes.types.numbers import is_marked
+from onnxfix.passes.types.retyping import is_port, retype
+from onnxfix.rewrite import Decline, Workspace
+from onnxfix.rewrite.workspace import place_of
+from onnxfix.text import quoted
+
+NAME = "widen-types"
+SUMMARY = "Carry small and unsigned numbers in a type that TensorRT has, with any wrap-around written out."
+_SMALL_FLOATS = (
+    *(DataType.BFLOAT16, DataType.FLOAT8E4M3FN, DataType.FLOAT8E4M3FNUZ, DataType.FLOAT8E5M2),
+    DataType.FLOAT8E5M2FNUZ,
+)
+_RULES = (
+    *("int8-operand", "io-type", "range-type", "uint8-cast", "uint8-intermediate", "uint8-operand", "uint8-output"),
+    *("unsupported-type", "weights-type"),
+)
+# These only choose among the values that they are given, or compare them, so any exact carrier will do.
+_CHOOSING = frozenset(
+    (
+        *(*COMPARISONS, *RESHAPES, "ArgMax", "ArgMin", "Cast", "CenterCropPad", "Clip", "Compress", "Concat"),
+        *("Constant", "ConstantOfShape", "DepthToSpace", "Expand", "EyeLike", "Gather", "GatherElements", "GatherND"),
+        *("Identity", "If", "Loop", "Max", "MaxPool", "Min", "NonZero", "OneHot", "Pad", "ReduceMax", "ReduceMin"),
+        *("Relu", "Resize", "ReverseSequence", "Scan", "Scatter", "ScatterElements", "ScatterND", "Shape", "Sign"),
+        *("Size", "Slice", "SpaceToDepth", "Split", "Tile", "TopK", "Transpose", "Trilu", "Unique", "Upsample"),
+        "Where",
+    )
+)
+
+
+@dataclass
+class _Region:
+    dtype: DataType
+    values: list[Value] = field(default_factory=list)
+    nodes: dict[Node, None] = field(default_factory=dict)
+
+
+def widen_small_types(workspace: Workspace) -> None:
+    if not (regions := _refused_regions(workspace)):
+        return
+    revision = workspace.revision
+    computing = {node for region in regions for node in region.nodes if wrapping.computes(node, workspace.facts)}
+    for node in [node for node in walk(workspace.model.graph) if node in computing]:
+        _spell_out(workspace, node)
+    if workspace.revision != revision:
+        regions = _refused_regions(workspace)
+    facts = workspace.facts
+    ready = [region for region in regions if not any(wrapping.computes(node, facts) for node in region.nodes)]
+    unbindable = _unbindable(workspace)
+    for region, carrier in [(region, _carrier(region, facts, unbindable, workspace)) for region in ready]:
+        _carry(workspace, region, carrier, unbindable)
+    workspace.reset()
+
+
+def _refused_regions(workspace: Workspace) -> list[_Region]:
+    """Those that a target refuses and that can change type."""
+    if not (regions := list(_regions(workspace))):
+        return []
+    findings = workspace.blockers()
+    tensors = {finding.tensor for finding in findings if finding.rule in _RULES}
+    tensors |= {finding.tensor for finding in findings if finding.op == "BitShift"}
+    chosen = []
+    for region in regions:
+        touched = [*region.values, *(value for node in region.nodes for value in node.outputs)]
+        if any(value.name in tensors for value in touched) or any(map(_is_our_cast, region.values)):
+            try:
+                _check(region, workspace.facts)
+                chosen.append(region)
+            except Decline as reason:
+                for node in region.nodes:
+                    workspace.decline(NAME, node, str(reason))
+    return chosen
+
+
+def _is_our_cast(value: Value) -> bool:
+    """Imitated quantization ends in a Cast to the old type, which was never meant to stay inside the model."""
+    narrowing = produced_by(value, "Cast")
+    return narrowing is not None and is_marked(narrowing.inputs[0]) and not value.is_graph_output()
+
+
+def _unbindable(workspace: Workspace) -> set[str | None]:
+    """The inputs and outputs that must change type. A Cast to a constant uint8 output would only be folded again."""
+    constant = {value.name for value in workspace.model.graph.outputs if _is_stored(value, workspace.facts)}
+    return {
+        finding.tensor
+        for finding in workspace.blockers()
+        if finding.rule == "io-type" or (finding.rule == "uint8-output" and finding.tensor in constant)
+    }
+
+
+def _is_stored(value: Value, facts: Facts) -> bool:
+    copy = produced_by(value, "Identity")
+    return facts.is_constant(value if copy is None else input_at(copy, 0))
+
+
+def _regions(workspace: Workspace) -> Iterator[_Region]:
+    facts = workspace.facts
+    holders = {body: node for node in walk(workspace.model.graph) for body in subgraphs(node)}
+    seen: set[Value] = set()
+    for first in named_values(workspace.model.graph):
+        dtype = facts.dtype(first)
+        if first in seen or dtype is None or (dtype not in wrapping.SIGNED_TYPES and dtype not in _SMALL_FLOATS):
+            continue
+        region = _Region(dtype, [first])
+        seen.add(first)
+        for value in region.values:
+            at_boundary = value.graph is not None and (value.is_graph_input() or value.is_graph_output())
+            for node in (value.producer(), *value.consumers(), holders.get(value.graph) if at_boundary else None):  # type: ignore[arg-type]
+                if node is None or node in region.nodes:
+                    continue
+                region.nodes[node] = None
+                for other in _around(node):
+                    if other not in seen and facts.dtype(other) == dtype:
+                        seen.add(other)
+                        region.values.append(other)
+        yield region
+
+
+def _around(node: Node) -> list[Value]:
+    ports = [value for body in subgraphs(node) for value in (*body.inputs, *body.outputs)]
+    return [*inputs(node), *node.outputs, *ports]
+
+
+def _check(region: _Region, facts: Facts) -> None:
+    name = region.dtype.name.lower()
+    for node in region.nodes:
+        interpolates = is_op(node, "Resize", "Upsample") and attr(node, "mode", "nearest") != "nearest"
+        rounds = region.dtype in _SMALL_FLOATS and is_op(node, "Cast") and facts.dtype(node.outputs[0]) == region.dtype
+        if interpolates or rounds:
+            raise Decline(f"runtimes differ in how {node.op_type} rounds to {name}, or it has no exact form")
+        if not is_op(node, *_CHOOSING) and not wrapping.computes(node, facts):
+            raise Decline(f"its {name} tensors also meet a {quoted(node.op_type)} node, which needs that type")
+    for value in region.values if region.dtype == DataType.UINT64 else ():
+        if constant_tensor(value) is not None and facts.bounds(value)[1] > DataType.INT64.max:
+            raise Decline(f"the constant {quoted(value.name)} exceeds the largest int64")
+
+
+def _spell_out(workspace: Workspace, node: Node) -> None:
+    # Spelling out one node can show that a later Cast keeps every value.
+    if node.graph is None or not wrapping.computes(node, workspace.facts):
+        return
+    build, place = workspace.builder(), place_of(node)
+    try:
+        result = wrapping.spelled_out(node, workspace.facts, build)
+    except Decline as reason:
+        build.roll_back()
+        workspace.decline(NAME, node, str(reason))
+        return
+    if workspace.replace(node, build, [result]):
+        workspace.record(NAME, SUMMARY, place)
+
+
+def _carrier(region: _Region, facts: Facts, unbindable: set[str | None], workspace: Workspace) -> DataType:
+    """Bytes go as float, which every layer takes and uint8 can be cast to, unless they only pass between integers."""
+    if region.dtype in _SMALL_FLOATS:
+        return DataType.FLOAT
+    stays_bound = any(is_port(value, workspace) and value.name not in unbindable for value in region.values)
+    among_integers = all(
+        is_op(node, "Cast") and all((facts.dtype(value) or DataType.FLOAT).is_integer() for value in _around(node))
+        for node in region.nodes
+    )
+    if region.dtype.bitwidth == 8 and (stays_bound or not among_integers):
+        return DataType.FLOAT
+    return wrapping.SIGNED_TYPES[region.dtype]
+
+
+def _carry(workspace: Workspace, region: _Region, carrier: DataType, unbindable: set[str | None]) -> None:
+    """An input or output that the target can bind keeps its type, behind a Cast."""
+    kept = [value for value in region.values if is_port(value, workspace) and value.name not in unbindable]
+    names = [value.name for value in region.values]
+    inner = [value for value in region.values if value not in kept]
+    for port in kept:
+        if port.is_graph_input():
+            port.type = ir.TensorType(carrier)  # What its readers are to get.
+            workspace.retype_input(port, region.dtype)
+        else:
+            workspace.retype_output(port, region.dtype)
+            inner.append(port)
+    retype(workspace, inner, region.dtype, carrier)
+    if region.dtype == DataType.UINT64 and any(is_port(value, workspace) for value in inner):
+        workspace.journal.assumptions["uint64 inputs stay below 2^63"] = None
+    for name in names:
+        workspace.record(NAME, SUMMARY, name)
