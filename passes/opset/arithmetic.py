@@ -33,14 +33,18 @@ def adapt_softmax(move: Move) -> Replacement:
             return move.write(axis=longer[0])
     if move.target >= 13:
         rows = build.op(op_type, build.op("Flatten", x, axis=axis), axis=1)
-        return build.op("Reshape", rows, idioms.reshape_target(None, shape) or build.op("Shape", x))
-    rank = idioms.rank_of(build, x)
-    perm = [*range(axis), *range(axis + 1, rank), axis]
-    result = build.op(op_type, idioms.transpose(build, x, perm), axis=rank - 1)
+        return idioms.reshape(build, rows, idioms.reshape_target(None, shape) or build.op("Shape", x))
+    return on_last_axis(move, axis)
+
+
+def on_last_axis(move: Move, axis: int) -> Value:
+    build, rank = move.build, idioms.rank_of(move.build, move.data)
+    perm = [*range(axis % rank), *range(axis % rank + 1, rank), axis % rank]
+    result = build.op(move.node.op_type, idioms.transpose(build, move.data, perm), axis=rank - 1)
     return idioms.transpose(build, result, idioms.inverse(perm))
 
 
-def _adapt_reduction(move: Move) -> Replacement:
+def reduction(move: Move) -> Replacement:
     """Move a reduction's axes between an attribute and an input."""
     node, build, x = move.node, move.build, move.data
     given = move.facts.operand(node, "axes")
@@ -53,8 +57,8 @@ def _adapt_reduction(move: Move) -> Replacement:
     return x if left is None else build.op(left, x)
 
 
-adapt_reduce_sum = adapts("adapt-reduce-sum", on=["ReduceSum"], steps=[13])(_adapt_reduction)
-adapt_reduce = adapts("adapt-reduce", on=[op for op in REDUCTIONS if op != "ReduceSum"], steps=[18])(_adapt_reduction)
+adapt_reduce_sum = adapts("adapt-reduce-sum", on=["ReduceSum"], steps=[13])(reduction)
+adapt_reduce = adapts("adapt-reduce", on=[op for op in REDUCTIONS if op != "ReduceSum"], steps=[18])(reduction)
 
 
 @adapts("adapt-clip", on=["Clip"], steps=[11])
@@ -156,6 +160,12 @@ def adapt_variadic(move: Move) -> Replacement:
         raise Decline(f"{move.node.op_type} does not broadcast below opset 8")
     total = functools.reduce(lambda left, right: build.op("Add", left, right), parts)
     return total if move.node.op_type == "Sum" else build.op("Div", total, len(parts))
+
+
+@adapts("adapt-thresholded-relu", on=["ThresholdedRelu"], steps=[10])
+def adapt_thresholded_relu(move: Move) -> Replacement:
+    """Keep the experimental ThresholdedRelu, which entered the standard unchanged in opset 10."""
+    return move.write() if move.target >= 10 else None
 
 
 @adapts("adapt-mod", on=["Mod"], steps=[28])

@@ -13,16 +13,10 @@ from onnxfix.rewrite import Decline, Replacement, idioms
 
 @adapts("adapt-dropout", on=["Dropout"], steps=[7, 10, 12])
 def adapt_dropout(move: Move) -> Replacement:
-    """Leave out a Dropout that does not train; its mask keeps everything."""
-    node, build = move.node, move.build
-    if move.facts.ints(node, "training_mode", [0]) != [0]:
-        raise Decline("it has no training mode below opset 12")
-    if not any(map(use_count, node.outputs[1:])):
-        return move.data
-    if move.source >= 12:
-        ones = build.op("ConstantOfShape", build.op("Shape", move.data), value=np.ones(1, np.float32))
-        return [move.data, build.op("Greater", ones, 0.0)]
-    raise Decline("its mask is in use, and has no defined value below opset 12")
+    """Leave out a Dropout that does not train and whose mask nothing reads."""
+    if move.facts.ints(move.node, "training_mode", [0]) != [0] or any(map(use_count, move.node.outputs[1:])):
+        raise Decline("its mask and its training mode are defined only from opset 12")
+    return move.data
 
 
 @adapts("adapt-batch-normalization", on=["BatchNormalization"], steps=[7, 9, 14])

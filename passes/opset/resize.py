@@ -10,7 +10,7 @@ from onnx_ir import Value
 
 from onnxfix import symbolic
 from onnxfix.analysis.fact import Quotient
-from onnxfix.graph import attr, attrs
+from onnxfix.graph import attr, attrs, optional_input
 from onnxfix.passes.opset.move import Move, adapts
 from onnxfix.rewrite import Decline, Replacement, idioms
 
@@ -20,16 +20,18 @@ _MODES = {"bilinear": "linear", "trilinear": "linear"}
 _ROUNDING_AT_HALF_PIXEL = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}
 
 
-@adapts("adapt-upsample", on=["Upsample"], steps=[7, 9, 10])
-def adapt_upsample(move: Move) -> Replacement:
+def upsample_as_resize(move: Move) -> Replacement:
     """Write Upsample as the Resize that computes the same: asymmetric, and rounding down."""
     node = move.node
-    scales = move.facts.operand(node, "scales") or move.facts.setting(node, "scales")
+    scales = optional_input(node, 1) or attr(node, "scales")
     if scales is None:
         scales = [1.0, 1.0, attr(node, "height_scale"), attr(node, "width_scale")]
     if not isinstance(scales, Value):
         scales = move.build.constant(scales, ir.DataType.FLOAT)
     return _asymmetric(move, move.data, scales, "floor")
+
+
+adapt_upsample = adapts("adapt-upsample", on=["Upsample"], steps=[7, 9, 10])(upsample_as_resize)
 
 
 @adapts("adapt-resize", on=["Resize"], steps=[10, 11, 13, 18])

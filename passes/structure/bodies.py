@@ -1,0 +1,136 @@
+"""What rewrites of If, Loop and Scan share: copying a body's nodes out, and judging whether that is safe."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+
+from onnx_ir import Graph, Node, Value
+
+from onnxfix import symbolic
+from onnxfix.analysis import Facts
+from onnxfix.analysis.fact import Shape, static_shape
+from onnxfix.graph import attr, input_at, inputs, is_deterministic, produced_by, subgraphs, walk
+from onnxfix.operators import BROADCASTING, REDUCTIONS, UNARY
+from onnxfix.rewrite import Builder, Decline, idioms
+
+# Whether these run depends on ranks and on their own weights, which no condition can change.
+_ALWAYS_RUN = frozenset(
+    (
+        *UNARY,
+        *REDUCTIONS,
+        *"""ArgMax ArgMin AveragePool BatchNormalization CastLike Clip Constant Conv ConvTranspose CumSum Flatten
+        GlobalAveragePool GlobalMaxPool GroupNormalization Hardmax If InstanceNormalization LRN LayerNormalization
+        LogSoftmax LpNormalization MaxPool RMSNormalization Shape Size Slice Softmax Transpose Trilu Unsqueeze
+        """.split(),  # noqa: SIM905
+    )
+)
+_RUN_WITH_CONSTANT_SETTINGS = frozenset(("Pad", "Resize", "Tile", "Upsample"))
+_READ_ELEMENTS = frozenset(
+    ("GatherElements", "GatherND", "Loop", "Scan", "Scatter", "ScatterElements", "ScatterND", "ReverseSequence")
+)
+
+
+@contextlib.contextmanager
+def unjudged(build: Builder) -> Iterator[None]:
+    """Draft nodes whatever the targets make of them. For nodes that only move: each is judged where it lands."""
+    gate, build.gate = build.gate, build.workspace.builder().gate
+    try:
+        yield
+    finally:
+        build.gate = gate
+
+
+def original(value: Value) -> Value:
+    """The value behind any Identity nodes."""
+    while (copy := produced_by(value, "Identity")) is not None:
+        value = input_at(copy, 0)
+    return value
+
+
+def truth(value: Value | None, facts: Facts) -> bool | None:
+    """A condition's value, if it is the same for every input."""
+    known = facts.small_constant(value)
+    return None if known is None or known.size != 1 else bool(known.item())
+
+
+def scalar(build: Builder, value: Value) -> Value:
+    """A tensor of one element without its dims."""
+    rank = idioms.rank_of(build, value)
+    return build.op("Squeeze", value, axes=list(range(rank))) if rank else value
+
+
+def stack(build: Builder, parts: Sequence[Value], axis: int = 0) -> Value:
+    if axis < 0 and (rank := build.facts.rank(parts[0])) is not None:
+        axis += rank + 1
+    return idioms.concat(build, [build.op("Unsqueeze", part, axes=[axis]) for part in parts], axis)
+
+
+def move_axis(build: Builder, value: Value, source: int, destination: int) -> Value:
+    rank = idioms.rank_of(build, value)
+    perm = [axis for axis in range(rank) if axis != source % rank]
+    perm.insert(destination % rank, source % rank)
+    return idioms.transpose(build, value, perm)
+
+
+def joined(build: Builder, stacked: Value, along: int, axis: int) -> Value:
+    """The slices of `stacked` along one of its axes, which they lose, concatenated on their own `axis`."""
+    rank = idioms.rank_of(build, stacked)
+    axis %= rank - 1
+    moved = move_axis(build, stacked, along, axis)
+    merged = build.op("Mul", idioms.dims(build, moved, [axis]), idioms.dims(build, moved, [axis + 1]))
+    rest = [idioms.dims(build, moved, [later]) for later in range(axis + 2, rank)]
+    return idioms.reshape(build, moved, idioms.vector(build, [*[0] * axis, merged, *rest]))
+
+
+def reads(node: Node) -> Iterator[Value]:
+    """A node's inputs, and those of the nodes in its bodies."""
+    for reader in (node, *(inner for body in subgraphs(node) for inner in walk(body))):
+        yield from inputs(reader)
+
+
+def require_safe(body: Graph, facts: Facts) -> None:
+    """Decline unless the body can run where its condition would have kept it from running."""
+    for node in walk(body):
+        if not _cannot_fail(node, facts):
+            raise Decline(f"its {node.op_type} might fail if it ran whatever the condition")
+
+
+def _cannot_fail(node: Node, facts: Facts) -> bool:
+    op, given = node.op_type, inputs(node)
+    if not is_deterministic(node) or op in _READ_ELEMENTS:
+        return False
+    if op in _ALWAYS_RUN or (op in _RUN_WITH_CONSTANT_SETTINGS and all(map(facts.is_constant, given[1:]))):
+        return True
+    shapes = [shape for value in given if (shape := facts.shape(value)) is not None]
+    result = facts.shape(node.outputs[0])
+    if result is None or len(shapes) < len(given):
+        return False
+    if op in ("Div", "Mod") and not ((dtype := facts.dtype(given[1])) and dtype.is_floating_point()):
+        return facts.bounds(given[1])[0] > 0 and _broadcast(shapes)
+    if op in (*BROADCASTING, "PRelu"):
+        return _broadcast(shapes)
+    if op == "Gather":
+        dim, (low, high) = shapes[0][attr(node, "axis", 0)], facts.bounds(given[1])
+        return max(high + 1, -low) <= symbolic.bounds(dim)[0]
+    if op == "MatMul":
+        return shapes[0][-1] == shapes[1][-2:][0] and _broadcast([shape[:-2] for shape in shapes])
+    if op == "Gemm":
+        inner = shapes[0][0 if attr(node, "transA") else 1] == shapes[1][1 if attr(node, "transB") else 0]
+        return inner and _broadcast([result, *shapes[2:]])
+    if op == "Concat":
+        axis = attr(node, "axis") % len(result)
+        return all(shape[:axis] + shape[axis + 1 :] == result[:axis] + result[axis + 1 :] for shape in shapes)
+    if op in ("Reshape", "Squeeze"):
+        return symbolic.product(shapes[0]) == symbolic.product(result)
+    if op in ("ConstantOfShape", "Expand"):
+        sizes = facts.dims(given[-1])
+        fit = sizes is not None and all(symbolic.at_least(size, 0) for size in sizes)
+        return fit and _broadcast([*shapes[:-1], tuple(sizes or ())])
+    return all(static_shape(shape) is not None for shape in (*shapes, result))
+
+
+def _broadcast(shapes: Sequence[Shape]) -> bool:
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    return all(len(set(column) - {1}) <= 1 for column in columns)

@@ -1,0 +1,100 @@
+"""If: keep the branch that is taken, or run both and choose."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+from onnx_ir import Graph, Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import attr, input_at, is_op, label
+from onnxfix.passes.structure.bodies import reads, require_safe, scalar, truth, unjudged
+from onnxfix.passes.structure.ranks import demanded_rank
+from onnxfix.rewrite import Builder, Decline, Replacement, idioms, lowering, rule
+
+
+def _branches(node: Node) -> tuple[Graph, Graph]:
+    return attr(node, "then_branch"), attr(node, "else_branch")
+
+
+def _inlined(build: Builder, body: Graph) -> list[Value]:
+    with unjudged(build):
+        return build.inline(body, [], keep_names=True)
+
+
+@rule("inline-decided-if", on=["If"])
+def inline_decided_if(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Replace an If whose condition is the same for every input by the branch that it takes."""
+    taken = truth(input_at(node, 0), facts)
+    return None if taken is None else _inlined(build, _branches(node)[0 if taken else 1])
+
+
+@rule("inline-only-usable-branch", on=["If"])
+def inline_only_usable_branch(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Replace an If by one branch when the other gives a rank that a later node cannot take.
+
+    PyTorch exports `squeeze` of a dynamic dim so. The model fails on every input that takes the other branch.
+    """
+    branches = _branches(node)
+    for index, output in enumerate(node.outputs):
+        ranks = [facts.rank(body.outputs[index]) for body in branches]
+        if None not in ranks and ranks[0] != ranks[1] and (rank := demanded_rank(output, facts)) in ranks:
+            return _inlined(build, branches[ranks.index(rank)])
+    return None
+
+
+@lowering("select-between-branches", on=["If"])
+def select_between_branches(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Run both branches of an If and choose between their results.
+
+    Holds when neither branch can fail. The results need equal ranks, and equal shapes too if data decides.
+    """
+    branches = _branches(node)
+    for body in branches:
+        require_safe(body, facts)
+    for first, second in zip(*(body.outputs for body in branches), strict=True):
+        if idioms.rank_of(build, first) != idioms.rank_of(build, second):
+            raise Decline("its branches give results of different ranks")
+        if facts.shape(first) != facts.shape(second) and not _depends_on_shapes_alone(input_at(node, 0), facts):
+            raise Decline("the data decides between results of different shapes")
+    condition = scalar(build, input_at(node, 0))
+    build.remark(f"Both branches of {label(node)} now run for every input.")
+    return [
+        build.op("Where", condition, first, second)
+        if facts.shape(first) == facts.shape(second)
+        else _either_shape(build, condition, first, second)
+        for first, second in zip(*(_inlined(build, body) for body in branches), strict=True)
+    ]
+
+
+def _either_shape(build: Builder, condition: Value, first: Value, second: Value) -> Value:
+    """Lay both results end to end, and cut the chosen one out."""
+    takes_first = build.op("Cast", condition, to=ir.DataType.INT64)
+    takes_second = build.op("Sub", 1, takes_first)
+    sizes: list[int | Value] = []
+    count, skipped = build.constant([1], ir.DataType.INT64), takes_second
+    for axis, (one, other) in enumerate(
+        zip(idioms.shape_of(build, first), idioms.shape_of(build, second), strict=True)
+    ):
+        size = idioms.dims(build, first, [axis])
+        skipped = build.op("Mul", skipped, size)
+        if one != other:
+            otherwise = build.op("Mul", idioms.dims(build, second, [axis]), takes_second)
+            size = build.op("Add", build.op("Mul", size, takes_first), otherwise)
+        sizes.append(size)
+        count = build.op("Mul", count, size)
+    both = idioms.concat(build, [idioms.reshape(build, value, [-1]) for value in (first, second)], 0)
+    chosen = idioms.slice_axis(build, both, 0, skipped, build.op("Add", skipped, count))
+    return idioms.reshape(build, chosen, idioms.vector(build, sizes))
+
+
+def _depends_on_shapes_alone(value: Value, facts: Facts) -> bool:
+    pending, seen = [value], {value}
+    while pending:
+        node = (current := pending.pop()).producer()
+        if facts.is_constant(current) or is_op(node, "Shape", "Size"):
+            continue
+        if node is None:
+            return False
+        pending += (new := [source for source in reads(node) if source not in seen])
+        seen.update(new)
+    return True

@@ -1,0 +1,159 @@
+"""Loops that count: the trip count of a while-loop, and Range in place of a loop that only counts."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import onnx_ir as ir
+from onnx_ir import Node, Value
+
+from onnxfix import symbolic
+from onnxfix.analysis import Facts
+from onnxfix.analysis.fact import EXACT_FLOATS, INT32_MAX
+from onnxfix.graph import input_at, inputs, is_op, produced_by
+from onnxfix.operators import RESHAPES
+from onnxfix.passes.structure.bodies import original, scalar, truth
+from onnxfix.passes.structure.loop import Loop, Redraft, State, is_used
+from onnxfix.rewrite import Builder, Decline, Replacement, idioms, lowering, rule
+
+_T = ir.DataType
+_SIZE_ARITHMETIC = ("Add", "Cast", "Concat", "Gather", "Identity", "Max", "Min", "Mul", "Shape", "Size", "Slice", "Sub")
+_DEEPEST = 32
+_NOT_COUNTING = "its condition is no comparison of a counter with a limit"
+# For each comparison: whether its first operand is the smaller, and whether equality passes.
+_ORDERINGS = {
+    "Less": (True, False),
+    "LessOrEqual": (True, True),
+    "Greater": (False, False),
+    "GreaterOrEqual": (False, True),
+}
+
+
+@dataclass(frozen=True)
+class _Line:
+    """A number that is `first + step * i` in iteration i; `first` is an int64 scalar from outside the loop."""
+
+    first: Value
+    step: int
+
+
+def _increment(state: State) -> Value | None:
+    """What each iteration adds to a state."""
+    adds = produced_by(original(state.after), "Add")
+    operands = [original(value) for value in inputs(adds)] if adds else []
+    return operands[1 - operands.index(state.before)] if state.before in operands else None
+
+
+def _hoisted(loop: Loop, value: Value, build: Builder, depth: int = 0) -> Value | None:
+    """A value of the body that is the same in every iteration, computed before the loop."""
+    if (known := build.facts.small_constant(value)) is not None:
+        return build.weight(ir.Tensor(known.copy()))
+    if loop.is_outside(value):
+        return value
+    if (node := value.producer()) is None:
+        return next((state.initial for state in loop.states if state.before is value and state.never_changes), None)
+    if depth > _DEEPEST or not is_op(node, *_SIZE_ARITHMETIC, *RESHAPES):
+        return None
+    sources = []
+    for source in node.inputs:
+        sources.append(source and _hoisted(loop, source, build, depth + 1))
+        if source is not None and sources[-1] is None:
+            return None
+    return build.copy(node, sources)[0]
+
+
+def _line(loop: Loop, value: Value, build: Builder, depth: int = 0) -> _Line:
+    facts, node, dtype = build.facts, value.producer(), idioms.dtype_of(build, value)
+    if depth > _DEEPEST:
+        raise Decline(_NOT_COUNTING)
+    if (known := facts.small_constant(value)) is not None and known.size == 1:
+        if not math.isfinite(known.item()) or known.item() % 1:
+            raise Decline(_NOT_COUNTING)
+        return _Line(build.constant(max(-INT32_MAX, min(int(known.item()), INT32_MAX)), _T.INT64), 0)
+    if node is not None and is_op(node, "Cast") and dtype in (_T.FLOAT, _T.DOUBLE):
+        build.assume(EXACT_FLOATS)  # tf2onnx compares integers as floats.
+        return _line(loop, input_at(node, 0), build, depth + 1)
+    if dtype not in (_T.INT32, _T.INT64):
+        raise Decline(_NOT_COUNTING)
+    if value is loop.iteration:
+        return _Line(build.constant(0, _T.INT64), 1)
+    if (fixed := _hoisted(loop, value, build)) is not None:
+        return _Line(idioms.cast(build, scalar(build, fixed), _T.INT64), 0)
+    for state in loop.states:
+        step = facts.small_constant(_increment(state)) if state.before is value else None
+        if step is not None and step.size == 1:
+            return replace(_line(loop, state.initial, build, depth + 1), step=int(step.item()))
+    if node is not None and is_op(node, "Cast", "Identity", *RESHAPES):
+        return _line(loop, input_at(node, 0), build, depth + 1)
+    if node is not None and is_op(node, "Add", "Sub"):
+        left, right = (_line(loop, operand, build, depth + 1) for operand in inputs(node))
+        step_of_both = left.step + right.step if node.op_type == "Add" else left.step - right.step
+        return _Line(build.op(node.op_type, left.first, right.first), step_of_both)
+    raise Decline(_NOT_COUNTING)
+
+
+def _at_least_zero(build: Builder, value: Value) -> Value:
+    known = build.facts.dims(value)
+    return value if known and symbolic.at_least(known[0], 0) else build.op("Max", value, 0)
+
+
+def _limits(loop: Loop, condition: Value, build: Builder) -> list[Value]:
+    """For each comparison that must hold to go on, how many iterations it allows once the loop has started."""
+    if condition is loop.going or truth(condition, build.facts):
+        return []
+    if (node := produced_by(condition, "And", "Cast", "Identity", *RESHAPES)) is not None:
+        parts = inputs(node)[: 2 if node.op_type == "And" else 1]
+        return [limit for part in parts for limit in _limits(loop, part, build)]
+    negation = produced_by(condition, "Not")
+    if (node := produced_by(input_at(negation, 0) if negation else condition, *_ORDERINGS)) is None:
+        raise Decline(_NOT_COUNTING)
+    ascending, inclusive = (flag != (negation is not None) for flag in _ORDERINGS[node.op_type])
+    low, high = (_line(loop, operand, build) for operand in inputs(node)[:: 1 if ascending else -1])
+    if (closing := low.step - high.step) <= 0:
+        raise Decline(_NOT_COUNTING)
+    gap = build.op("Sub", high.first, low.first)
+    if (known := build.facts.small_constant(high.first)) is not None and known >= INT32_MAX:
+        return []  # How exporters say "no limit".
+    gap = _at_least_zero(build, build.op("Add", gap, 1) if inclusive else gap)
+    return [build.op("Div", build.op("Add", gap, 2 * closing - 1), closing)]
+
+
+@lowering("count-loop", on=["Loop"])
+def count_loop(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Give a while-loop that compares a counter with a limit its trip count, and let it run to the end."""
+    loop = Loop(node)
+    if not loop.may_stop_early(facts):
+        return None
+    limits = _limits(loop, loop.goes_on, build)
+    if loop.trips is not None and facts.bounds(loop.trips)[0] < INT32_MAX:
+        limits.append(scalar(build, loop.trips))
+    if not limits:
+        raise Decline(_NOT_COUNTING)
+    with Redraft(loop, build) as new:
+        new.trips = functools.reduce(lambda least, limit: build.op("Min", least, limit), limits)
+        new.goes_on = new.going
+        return new.replacement()
+
+
+def _as_range(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Replace a Loop that only adds a step to a number, as tf2onnx writes `tf.range` below opset 11, by Range."""
+    loop = Loop(node)
+    if loop.trips is None or not loop.starts(facts) or loop.may_stop_early(facts) or len(loop.states) != 1:
+        return None
+    (state,), wanted = loop.states, [(each, stacked) for each, stacked in loop.scans if is_used(stacked)]
+    if is_used(state.final) or len(wanted) != 1 or original(wanted[0][0]) is not state.before:
+        return None
+    step = _increment(state)
+    step = step and _hoisted(loop, step, build)
+    if step is None or facts.shape(state.initial) != () or facts.shape(step) != ():
+        return None
+    counts = build.op("Range", 0, scalar(build, loop.trips), 1)
+    steps = build.op("Mul", idioms.cast(build, counts, idioms.dtype_of(build, step)), step)
+    result = build.op("Add", steps, state.initial)
+    return [result if value is wanted[0][1] else None for value in node.outputs]
+
+
+loop_as_range = rule("loop-as-range", on=["Loop"])(_as_range)
+lower_range_loop = lowering("lower-range-loop", on=["Loop"])(_as_range)

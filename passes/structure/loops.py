@@ -1,0 +1,238 @@
+"""Loop and Scan: carry no more than needed, mend what parsers misread, and unroll what is left."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Graph, Node, Value
+
+from onnxfix import symbolic
+from onnxfix.analysis import Facts
+from onnxfix.graph import attr, inputs, label, produced_by, use_count, walk
+from onnxfix.passes.structure import bodies
+from onnxfix.passes.structure.loop import Loop, Redraft, State, is_used
+from onnxfix.rewrite import Builder, Decline, Replacement, idioms, lowering, need, rule
+
+MOST_ITERATIONS = 256
+MOST_UNROLLED_NODES = 10_000
+_MOST_IDLE_ITERATIONS = 4096
+_SCANS_WITHOUT_STATE = 11  # The opset from which a Loop may carry nothing.
+
+
+@rule("trim-loop", on=["Loop"])
+def trim_loop(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Stop carrying through a Loop what never changes, and what no result depends on."""
+    loop = Loop(node)
+    needed = _needed_states(loop)
+    kept = [state for state in loop.states if state in needed and not state.never_changes]
+    if not kept and facts.opset < _SCANS_WITHOUT_STATE:
+        kept = loop.states[:1]
+    if len(kept) == len(loop.states) and all(is_used(stacked) for _, stacked in loop.scans):
+        return None
+    unchanged = {state.final: state.initial for state in loop.states if state.never_changes}
+    if all(value in unchanged for value in node.outputs if is_used(value)):
+        return [unchanged.get(value) for value in node.outputs]
+    with bodies.unjudged(build), Redraft(loop, build) as new:
+        new.scans = [(each, stacked) for each, stacked in new.scans if is_used(stacked)]
+        for state in loop.states:
+            if state not in kept:
+                new.substitute(new.states.pop(state).before, state.initial)
+        replaced, _ = new.finish()
+    return [unchanged.get(value) or replaced.get(value) for value in node.outputs]
+
+
+def _needed_states(loop: Loop) -> set[State]:
+    by_input = {state.before: state for state in loop.states}
+    needed = {state for state in loop.states if is_used(state.final)}
+    pending = [loop.goes_on, *(state.after for state in needed)]
+    pending += [each for each, stacked in loop.scans if is_used(stacked)]
+    seen: set[Value] = set()
+    while pending:
+        if (value := pending.pop()) in seen or loop.is_outside(value):
+            continue
+        seen.add(value)
+        if (state := by_input.get(value)) is not None:
+            needed.add(state)
+            pending.append(state.after)
+        elif (maker := value.producer()) is not None:
+            pending += bodies.reads(maker)
+    return needed
+
+
+@lowering("give-loop-condition", on=["Loop"])
+def give_loop_condition(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Give a Loop without a condition the condition `true`, with which ONNX Runtime starts it."""
+    if (loop := Loop(node)).condition is not None:
+        return None
+    with Redraft(loop, build) as new:
+        return new.replacement()
+
+
+@lowering("carry-loop-counter", on=["Loop"])
+def carry_loop_counter(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Count the iterations of a Loop in a carried value, where the parser gives the body no iteration number."""
+    if "loop-iteration-number" not in build.refusals:
+        return None
+    loop = Loop(node)
+    zero = build.constant(np.zeros((1,) * idioms.rank_of(build, loop.iteration), np.int64))
+    with Redraft(loop, build) as new:
+        counter = new.carry(zero, f"{loop.iteration.name}/carried")
+        new.substitute(new.iteration, counter.before)
+        counter.after = new.inner.op("Add", counter.before, 1)
+        return new.replacement()
+
+
+@lowering("stack-growing-state", on=["Loop"])
+def stack_growing_state(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Collect in a scan output what a Loop appends to a carried tensor, and join the pieces afterwards.
+
+    Holds when the body does nothing else with that tensor, the pieces have one shape, and the loop runs at least once.
+    """
+    loop = Loop(node)
+    growing: dict[State, tuple[Value, int]] = {}
+    for state in loop.states:
+        joins = produced_by(state.after, "Concat")
+        if joins is not None and len(parts := inputs(joins)) == 2 and parts[0] is state.before:
+            if use_count(state.before) == use_count(state.after) == 1 and has_steady_shape(loop, parts[1], facts):
+                growing[state] = (parts[1], attr(joins, "axis"))
+    if not growing:
+        return None
+    if not runs_at_least_once(loop, facts):
+        raise Decline("it may not run at all, and then the shape of what it appends is undefined")
+    with Redraft(loop, build) as new:
+        for state in growing:
+            del new.states[state]
+        replaced, stacks = new.finish(new.twin(piece) for piece, _ in growing.values())
+    for (state, (_, axis)), stacked in zip(growing.items(), stacks, strict=True):
+        replaced[state.final] = build.op("Concat", state.initial, bodies.joined(build, stacked, 0, axis), axis=axis)
+    return [replaced.get(value) for value in node.outputs]
+
+
+def runs_at_least_once(loop: Loop, facts: Facts) -> bool:
+    trips = [1] if loop.trips is None else facts.dims(loop.trips)
+    return bool(loop.starts(facts) and trips and symbolic.at_least(trips[0], 1))
+
+
+def has_steady_shape(loop: Loop, value: Value, facts: Facts) -> bool:
+    """Whether a value of the body has the same shape in every iteration: its sizes all come from outside."""
+    if (shape := facts.shape(value)) is None:
+        return False
+    outer = [source for source in bodies.reads(loop.node) if source.graph is loop.node.graph]
+    steady = {symbol for source in outer for dim in facts.shape(source) or () for symbol in symbolic.symbols(dim)}
+    return all(symbol.origin == "input" or symbol in steady for dim in shape for symbol in symbolic.symbols(dim))
+
+
+@lowering("unroll-loop", on=["Loop"])
+def unroll_loop(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write out the iterations of a short Loop whose length is the same for every input."""
+    return unrolled(Loop(node), build)
+
+
+def unrolled(loop: Loop, build: Builder) -> list[Value | None]:
+    facts, varies = build.facts, "its number of iterations is known only at run time"
+    trips = math.inf if loop.trips is None else need(facts.small_constant(loop.trips), varies).item()
+    if not loop.may_stop_early(facts):
+        _require_short(loop.body, trips)
+    going, states = loop.starts(facts), [state.initial for state in loop.states]
+    counter_shape, condition_shape = ((1,) * idioms.rank_of(build, value) for value in (loop.iteration, loop.going))
+    scanned: list[list[Value]] = []
+    with bodies.unjudged(build):
+        true, shared = build.weight(ir.Tensor(np.ones(condition_shape, bool))), RepeatedBody(build, loop.body)
+        for iteration in itertools.count():
+            if iteration >= trips or not need(going, varies):
+                break
+            _require_short(loop.body, iteration + 1)
+            counter = build.constant(np.full(counter_shape, iteration, np.int64))
+            goes_on, *results = shared.inline([counter, true, *states])
+            going, states = bodies.truth(goes_on, facts), results[: len(states)]
+            scanned.append(results[len(states) :])
+    if loop.scans and not scanned:
+        raise Decline("it never runs, so the shape of its scan outputs is undefined")
+    return [*states, *(bodies.stack(build, pieces) for pieces in zip(*scanned, strict=True))]
+
+
+def _require_short(body: Graph, iterations: float) -> None:
+    if iterations > MOST_ITERATIONS or iterations * sum(1 for _ in walk(body)) > MOST_UNROLLED_NODES:
+        raise Decline(f"unrolling stops at {MOST_ITERATIONS} iterations or {MOST_UNROLLED_NODES:,} nodes")
+
+
+class RepeatedBody:
+    """Inlines one body many times, with a single copy of its weights."""
+
+    def __init__(self, build: Builder, body: Graph) -> None:
+        self._build, self._body = build, body
+        self._first: list[Value] = []
+
+    def inline(self, arguments: Sequence[Value]) -> list[Value]:
+        start = len(self._build.constants)
+        results = self._build.inline(self._body, arguments)
+        copies = self._build.constants[start : start + len(self._body.initializers)]
+        self._first = self._first or copies
+        for first, copy in zip(self._first, copies, strict=True):
+            if copy is not first:
+                copy.replace_all_uses_with(first)
+        return results
+
+
+@lowering("idle-after-stop", on=["Loop"])
+def idle_after_stop(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Run a Loop to its trip count where the parser ignores its condition, and keep its state once that is false.
+
+    Holds when the body cannot fail and what it carries keeps its shape.
+    """
+    loop = Loop(node)
+    if "loop-early-exit" not in build.refusals or not loop.may_stop_early(facts):
+        return None
+    if loop.scans:
+        raise Decline("the data decides the length of its scan outputs")
+    (trips,) = facts.dims(loop.trips) or [None]
+    from_sizes = trips is not None and {symbol.origin for symbol in symbolic.symbols(trips)} == {"input"}
+    if not from_sizes and not (isinstance(trips, int) and trips <= _MOST_IDLE_ITERATIONS):
+        raise Decline("its trip count sets no useful limit")
+    bodies.require_safe(loop.body, facts)
+    if any(idioms.shape_of(build, state.before) != facts.shape(state.after) for state in loop.states):
+        raise Decline("what it carries may change its shape")
+    build.remark(f"{label(node)} now always runs to its trip count.")
+    with Redraft(loop, build) as new:
+        inner, states = new.inner, list(new.states.values())
+        running = new.carry(build.constant(1, ir.DataType.FLOAT), f"{loop.going.name}/running")
+        is_running = inner.op("Greater", running.before, 0)
+        for state in states:
+            state.after = inner.op("Where", is_running, state.after, state.before)
+        running.after = inner.op("Where", bodies.scalar(inner, new.goes_on), running.before, 0)
+        new.goes_on = new.going
+        return new.replacement()
+
+
+@lowering("unroll-scan", on=["Scan"])
+def unroll_scan(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write out the iterations of a Scan over a short axis of fixed length."""
+    if facts.opset_of(node) < 9:
+        return None
+    body, given, count = attr(node, "body"), inputs(node), attr(node, "num_scan_inputs")
+    states, sources = given[:-count], given[-count:]
+    stacked = len(body.outputs) - len(states)
+    axes, backwards = (attr(node, f"scan_input_{name}", [0] * count) for name in ("axes", "directions"))
+    length = idioms.shape_of(build, sources[0])[axes[0]]
+    if not isinstance(length, int) or length == 0:
+        raise Decline("the length of the axis that it runs over is dynamic")
+    _require_short(body, length)
+    shared, scanned = RepeatedBody(build, body), []
+    with bodies.unjudged(build):
+        for step in range(length):
+            slices = [
+                build.op(
+                    "Gather", source, length - 1 - step if back else step, axis=axis % idioms.rank_of(build, source)
+                )
+                for source, axis, back in zip(sources, axes, backwards, strict=True)
+            ]
+            results = shared.inline([*states, *slices])
+            states = results[: len(states)]
+            scanned.append(results[len(states) :])
+    axes, backwards = (attr(node, f"scan_output_{name}", [0] * stacked) for name in ("axes", "directions"))
+    columns = zip(zip(*scanned, strict=True), axes, backwards, strict=True)
+    return [*states, *(bodies.stack(build, pieces[:: -1 if back else 1], axis) for pieces, axis, back in columns)]

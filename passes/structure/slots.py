@@ -1,0 +1,83 @@
+"""Optional inputs and outputs, and Dropout."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx_ir import Node
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import graphs, input_at, is_op, optional_input, schema_of, use_count
+from onnxfix.rewrite import Builder, Decline, Replacement, Workspace, idioms, lowering, rule
+from onnxfix.rewrite.workspace import place_of
+
+# Their further outputs are by-products. For others, such as BatchNormalization, the count selects a mode.
+_WITH_BY_PRODUCTS = ("Dropout", "LayerNormalization", "MaxPool", "SoftmaxCrossEntropyLoss", "Unique")
+
+
+def tidy_slots(workspace: Workspace) -> None:
+    for graph in graphs(workspace.model.graph):
+        for node in graph:
+            _drop_empty_inputs(node, workspace)
+            if len(node.outputs) > 1:
+                _drop_unused_outputs(node, workspace)
+        omitted = [(node, value) for node in graph for value in node.outputs if not value.name]
+        for node, value in omitted if len(omitted) > 1 else ():
+            value.name = workspace.fresh_name(f"{place_of(node)}/unused")
+            workspace.record("name-omitted-outputs", "Name omitted outputs, which count as duplicates.", place_of(node))
+
+
+def _drop_empty_inputs(node: Node, workspace: Workspace) -> None:
+    if node.domain != "" or not node.inputs or node.inputs[-1] is not None:
+        return
+    if (schema := schema_of(node.op_type, workspace.facts.opset_of(node))) is None:
+        return
+    count = len(node.inputs)
+    while count > schema.min_input and node.inputs[count - 1] is None:
+        count -= 1
+    if count < len(node.inputs):
+        node.resize_inputs(count)
+        workspace.record("drop-empty-inputs", "Drop the empty names at the end of a node's inputs.", place_of(node))
+
+
+def _drop_unused_outputs(node: Node, workspace: Workspace) -> None:
+    count, optional = len(node.outputs), is_op(node, *_WITH_BY_PRODUCTS)
+    # Split and control flow have as many outputs as their parts or bodies, named or not.
+    if is_op(node, "If", "Loop", "Scan", "SequenceMap", "Split") or node.domain != "":
+        return
+    while count > 1 and not use_count(last := node.outputs[count - 1]) and (optional or not last.name):
+        count -= 1
+    schema = schema_of(node.op_type, workspace.facts.opset_of(node))
+    if schema is not None and (count := max(count, schema.min_output)) < len(node.outputs):
+        workspace.facts.forget(node.outputs[count:])
+        node.resize_outputs(count)
+        workspace.record("drop-unused-outputs", "Drop optional outputs that nothing reads.", place_of(node))
+
+
+@rule("remove-dropout", on=["Dropout"])
+def remove_dropout(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Remove a Dropout that does not train, or drops nothing. Its mask keeps everything."""
+    x, ratio = input_at(node, 0), facts.small_constant(optional_input(node, 1))
+    if facts.ints(node, "training_mode", [0]) != [0] and (ratio is None or ratio.any()):
+        return None
+    if not any(map(use_count, node.outputs[1:])):
+        return x
+    if facts.opset_of(node) < 12:
+        raise Decline("its mask is in use, and runtimes disagree on its value below opset 12")
+    ones = build.op("ConstantOfShape", build.op("Shape", x), value=np.ones(1, np.float32))
+    return [x, build.op("Greater", ones, 0.0)]
+
+
+@lowering("fill-empty-inputs", on=["NonMaxSuppression", "Slice"])
+def fill_empty_inputs(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write out the default of an optional input that is left empty before one that is given."""
+    if None not in node.inputs:
+        return None
+    if node.op_type == "Slice":
+        (count,) = idioms.shape_of(build, input_at(node, 1))
+        if not isinstance(count, int):
+            raise Decline("the number of axes that it slices is dynamic")
+        dtype = idioms.dtype_of(build, input_at(node, 1)).numpy()
+        defaults = {3: np.arange(count).astype(dtype), 4: np.ones(count, dtype)}
+    else:
+        defaults = {2: np.zeros(1, np.int64), 3: np.zeros(1, np.float32)}
+    return build.copy(node, [value or defaults.get(position) for position, value in enumerate(node.inputs)])
