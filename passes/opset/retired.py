@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 from onnx_ir import Node
 
@@ -12,12 +10,12 @@ from onnxfix.errors import InputError
 from onnxfix.graph import attr, input_at, inputs, label, optional_input, walk
 from onnxfix.passes.opset import resize
 from onnxfix.passes.opset.move import Move
-from onnxfix.rewrite import Builder, Decline, Replacement, Rule, Workspace, idioms, rule
+from onnxfix.rewrite import Builder, Decline, Replacement, Workspace, idioms, lowering, rule
 from onnxfix.rewrite.driver import apply_rules, foreign_nodes, live_nodes
 from onnxfix.rewrite.legality import is_foreign
 
 LOWEST_OPSET = 7
-_ON = ["Affine", "Crop", "DynamicSlice", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"]
+_ON = ["Affine", "Crop", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"]
 
 
 @rule("replace-experimental", on=_ON)
@@ -37,8 +35,6 @@ def replace_experimental(node: Node, facts: Facts, build: Builder) -> Replacemen
         return build.op("Add", build.op("Mul", x, alpha), beta)
     if op in ("ParametricSoftplus", "ScaledTanh"):
         return build.op("Mul", build.op("Tanh" if op == "ScaledTanh" else "Softplus", build.op("Mul", x, beta)), alpha)
-    if op == "DynamicSlice":
-        return build.op("Slice", x, starts=node.inputs[1], ends=node.inputs[2], axes=optional_input(node, 3))
     if op == "Crop":
         return _crop(node, build)
     if len(node.inputs) > 1:
@@ -77,12 +73,16 @@ def replace_withdrawn(node: Node, facts: Facts, build: Builder) -> Replacement:
     )
 
 
-RULES: Sequence[Rule] = (replace_experimental, replace_withdrawn)
+@lowering("lower-dynamic-slice", on=["DynamicSlice"])
+def lower_dynamic_slice(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write the experimental DynamicSlice as the Slice of opset 10."""
+    x, starts, ends = inputs(node)[:3]
+    return build.op("Slice", x, starts=starts, ends=ends, axes=optional_input(node, 3))
 
 
 def replace_retired(workspace: Workspace) -> None:
     revision = workspace.revision
-    apply_rules(workspace, RULES)
+    apply_rules(workspace, [replace_experimental, replace_withdrawn])
     if workspace.revision != revision:
         workspace.reset()  # Nothing was known of their results.
 

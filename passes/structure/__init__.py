@@ -20,20 +20,24 @@ SIMPLIFY = [
             branches.inline_only_usable_branch,
             counting.loop_as_range,
             loops.trim_loop,
+            loops.stack_growing_state,
+            loops.unroll_growing_loop,
         ],
     ),
     rule_pass("resolve-sequences", "Replace sequences and optionals by the tensors they hold.", rules_in(sequences)),
 ]
 # A Loop stays a Loop where it can: unrolling is the last resort.
 LOWERINGS = [
-    slots.fill_empty_inputs,
+    slots.fill_nms_inputs,
+    branches.mark_branch_results,
     branches.select_between_branches,
     counting.lower_range_loop,
     counting.count_loop,
     loops.give_loop_condition,
     loops.carry_loop_counter,
-    loops.stack_growing_state,
     loops.idle_after_stop,
+    loops.carry_something,
+    loops.one_scan_output,
     loops.unroll_loop,
     loops.unroll_scan,
 ]

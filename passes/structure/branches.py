@@ -10,6 +10,7 @@ from onnxfix.graph import attr, input_at, is_op, label
 from onnxfix.passes.structure.bodies import reads, require_safe, scalar, truth, unjudged
 from onnxfix.passes.structure.ranks import demanded_rank
 from onnxfix.rewrite import Builder, Decline, Replacement, idioms, lowering, rule
+from onnxfix.rewrite.workspace import place_of
 
 
 def _branches(node: Node) -> tuple[Graph, Graph]:
@@ -40,6 +41,26 @@ def inline_only_usable_branch(node: Node, facts: Facts, build: Builder) -> Repla
         if None not in ranks and ranks[0] != ranks[1] and (rank := demanded_rank(output, facts)) in ranks:
             return _inlined(build, branches[ranks.index(rank)])
     return None
+
+
+@lowering("mark-branch-results", on=["If"])
+def mark_branch_results(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """End each branch in one Identity a result, in order, where the parser finds results by the start of a name."""
+    if "if-result-lookup" not in build.refusals:
+        return None
+    branches = []
+    for name in ("then_branch", "else_branch"):
+        body = attr(node, name).clone(allow_outer_scope_values=True)
+        stem = build.workspace.fresh_name(f"{place_of(node)}/{name}")
+        for index, value in enumerate(list(body.outputs)):
+            result = Value(
+                name=build.workspace.fresh_name(f"{stem}/{index}/result"), type=value.type, shape=value.shape
+            )
+            body.append(Node("", "Identity", [value], outputs=[result], name=result.name))
+            body.outputs[index] = result
+        branches.append(ir.AttrGraph(name, body))
+    twin = Node("", "If", node.inputs, branches, num_outputs=len(node.outputs), version=node.version)
+    return build.add(twin)
 
 
 @lowering("select-between-branches", on=["If"])

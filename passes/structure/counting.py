@@ -16,7 +16,7 @@ from onnxfix.graph import input_at, inputs, is_op, produced_by
 from onnxfix.operators import RESHAPES
 from onnxfix.passes.structure.bodies import original, scalar, truth
 from onnxfix.passes.structure.loop import Loop, Redraft, State, is_used
-from onnxfix.rewrite import Builder, Decline, Replacement, idioms, lowering, rule
+from onnxfix.rewrite import Builder, Decline, Replacement, idioms, lowering, need, rule
 
 _T = ir.DataType
 _SIZE_ARITHMETIC = ("Add", "Cast", "Concat", "Gather", "Identity", "Max", "Min", "Mul", "Shape", "Size", "Slice", "Sub")
@@ -94,46 +94,63 @@ def _line(loop: Loop, value: Value, build: Builder, depth: int = 0) -> _Line:
     raise Decline(_NOT_COUNTING)
 
 
-def _at_least_zero(build: Builder, value: Value) -> Value:
-    known = build.facts.dims(value)
-    return value if known and symbolic.at_least(known[0], 0) else build.op("Max", value, 0)
+def _clauses(loop: Loop, condition: Value, facts: Facts) -> list[Value]:
+    """The conditions that must all hold for the loop to go on."""
+    pending, found = [condition], []
+    while pending:
+        if (value := pending.pop()) is loop.going or truth(value, facts):
+            continue
+        node = produced_by(value, "And", "Cast", "Identity", *RESHAPES)
+        if node is None or loop.is_outside(value) or len(found) + len(pending) > _DEEPEST:
+            found.append(value)
+        else:
+            pending += inputs(node)[: 2 if node.op_type == "And" else 1]
+    return found
 
 
-def _limits(loop: Loop, condition: Value, build: Builder) -> list[Value]:
-    """For each comparison that must hold to go on, how many iterations it allows once the loop has started."""
-    if condition is loop.going or truth(condition, build.facts):
-        return []
-    if (node := produced_by(condition, "And", "Cast", "Identity", *RESHAPES)) is not None:
-        parts = inputs(node)[: 2 if node.op_type == "And" else 1]
-        return [limit for part in parts for limit in _limits(loop, part, build)]
-    negation = produced_by(condition, "Not")
-    if (node := produced_by(input_at(negation, 0) if negation else condition, *_ORDERINGS)) is None:
-        raise Decline(_NOT_COUNTING)
+def _limit(loop: Loop, clause: Value, build: Builder) -> Value | None:
+    """How many iterations a comparison allows once the loop has started; None for any number."""
+    negation = produced_by(clause, "Not")
+    node = need(produced_by(input_at(negation, 0) if negation else clause, *_ORDERINGS), _NOT_COUNTING)
     ascending, inclusive = (flag != (negation is not None) for flag in _ORDERINGS[node.op_type])
     low, high = (_line(loop, operand, build) for operand in inputs(node)[:: 1 if ascending else -1])
     if (closing := low.step - high.step) <= 0:
         raise Decline(_NOT_COUNTING)
+    if high.step == 0 and build.facts.bounds(high.first)[0] >= INT32_MAX:
+        return None  # How exporters say "no limit".
     gap = build.op("Sub", high.first, low.first)
-    if (known := build.facts.small_constant(high.first)) is not None and known >= INT32_MAX:
-        return []  # How exporters say "no limit".
-    gap = _at_least_zero(build, build.op("Add", gap, 1) if inclusive else gap)
-    return [build.op("Div", build.op("Add", gap, 2 * closing - 1), closing)]
+    gap = build.op("Add", gap, 1) if inclusive else gap
+    if not ((known := build.facts.dims(gap)) and symbolic.at_least(known[0], 1 - closing)):
+        gap = build.op("Max", gap, 0)
+    return build.op("Div", build.op("Add", gap, 2 * closing - 1), closing)
 
 
 @lowering("count-loop", on=["Loop"])
 def count_loop(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Give a while-loop that compares a counter with a limit its trip count, and let it run to the end."""
+    """Give a while-loop that compares a counter with a limit its trip count.
+
+    If nothing else can stop it, it then runs to the end.
+    """
     loop = Loop(node)
     if not loop.may_stop_early(facts):
         return None
-    limits = _limits(loop, loop.goes_on, build)
-    if loop.trips is not None and facts.bounds(loop.trips)[0] < INT32_MAX:
-        limits.append(scalar(build, loop.trips))
-    if not limits:
+    limits, only_counts = [], True
+    for clause in _clauses(loop, loop.goes_on, facts):
+        try:
+            limits.append(_limit(loop, clause, build))
+        except Decline:
+            only_counts = False
+    counts = [limit for limit in limits if limit is not None]
+    has_count = loop.trips is not None and facts.bounds(loop.trips)[0] < INT32_MAX
+    if not only_counts and (has_count or not counts):
         raise Decline(_NOT_COUNTING)
+    if loop.trips is not None and (has_count or not counts):
+        counts.append(scalar(build, loop.trips))
     with Redraft(loop, build) as new:
-        new.trips = functools.reduce(lambda least, limit: build.op("Min", least, limit), limits)
-        new.goes_on = new.going
+        new.trips = functools.reduce(
+            lambda least, count: build.op("Min", least, count), need(counts or None, _NOT_COUNTING)
+        )
+        new.goes_on = new.going if only_counts else new.goes_on
         return new.replacement()
 
 

@@ -11,9 +11,10 @@ from onnx_ir import Graph, Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import Fact
-from onnxfix.graph import attr, named_values, optional_input, produced_by, use_count
+from onnxfix.graph import attr, named_values, optional_input, produced_by, use_count, walk
 from onnxfix.passes.structure.bodies import original, truth
 from onnxfix.rewrite import Builder, idioms, need
+from onnxfix.rewrite.workspace import place_of
 
 
 @dataclass(eq=False)
@@ -66,16 +67,18 @@ class Redraft:
     """A copy of a Loop to edit, as a context that cleans up if the rewrite declines.
 
     New nodes for the end of the body are drafted with `inner`. The `final` of each state and the stack of each scan
-    stay the original's outputs, and `finish` says what replaces them.
+    stay the original's outputs, and `finish` says what replaces them. A second copy must be `renamed`.
     """
 
-    def __init__(self, loop: Loop, build: Builder) -> None:
+    def __init__(self, loop: Loop, build: Builder, renamed: bool = False) -> None:
         self._build, self._node = build, loop.node
         self._body = loop.body.clone(allow_outer_scope_values=True)
         self._twins = dict(zip(named_values(loop.body), named_values(self._body), strict=True))
         for old, new in self._twins.items():
             fact = build.facts.of(old)
             build.facts.record(new, Fact(fact.dtype, fact.shape, fact.data, fact.container))
+        for item in (*self._twins.values(), *walk(self._body)) if renamed else ():
+            item.name = build.workspace.fresh_name(item.name or "loop")
         self._body.outputs.clear()
         self._finished = False
         self.inner = build.workspace.builder()
@@ -147,6 +150,6 @@ class Redraft:
                 results[position] = self.inner.nodes[-1].outputs[0]
         added = [value for node in self.inner.nodes for value in node.outputs]
         body.inputs[:] = parameters
-        workspace.insert(self.inner, body, body[-1] if len(body) else None, self._node.name or "loop")
+        workspace.insert(self.inner, body, body[-1] if len(body) else None, place_of(self._node))
         body.outputs.extend(results)
         workspace.prune([*self._twins.values(), *added])

@@ -12,10 +12,11 @@ from onnx_ir import Graph, Node, Value
 
 from onnxfix import symbolic
 from onnxfix.analysis import Facts
-from onnxfix.graph import attr, inputs, label, produced_by, use_count, walk
+from onnxfix.graph import attr, inputs, is_deterministic, label, produced_by, use_count, walk
 from onnxfix.passes.structure import bodies
 from onnxfix.passes.structure.loop import Loop, Redraft, State, is_used
 from onnxfix.rewrite import Builder, Decline, Replacement, idioms, lowering, need, rule
+from onnxfix.rewrite.workspace import place_of
 
 MOST_ITERATIONS = 256
 MOST_UNROLLED_NODES = 10_000
@@ -36,7 +37,7 @@ def trim_loop(node: Node, facts: Facts, build: Builder) -> Replacement:
     unchanged = {state.final: state.initial for state in loop.states if state.never_changes}
     if all(value in unchanged for value in node.outputs if is_used(value)):
         return [unchanged.get(value) for value in node.outputs]
-    with bodies.unjudged(build), Redraft(loop, build) as new:
+    with Redraft(loop, build) as new:
         new.scans = [(each, stacked) for each, stacked in new.scans if is_used(stacked)]
         for state in loop.states:
             if state not in kept:
@@ -86,7 +87,34 @@ def carry_loop_counter(node: Node, facts: Facts, build: Builder) -> Replacement:
         return new.replacement()
 
 
-@lowering("stack-growing-state", on=["Loop"])
+@lowering("carry-something", on=["Loop"])
+def carry_something(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Give a Loop that carries nothing a number to carry, where the parser needs one."""
+    if "loop-without-state" not in build.refusals:
+        return None
+    with Redraft(Loop(node), build) as new:
+        new.carry(build.constant(0, ir.DataType.FLOAT), f"{place_of(node)}/unused")
+        return new.replacement()
+
+
+@lowering("one-scan-output", on=["Loop"])
+def one_scan_output(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Give a Loop exactly one scan output, where the parser needs that: add an unused one, or run it once for each."""
+    if "loop-scan-count" not in build.refusals:
+        return None
+    loop = Loop(node)
+    if len(loop.scans) > 1 and not all(map(is_deterministic, walk(loop.body))):
+        raise Decline("its body may give other results when it runs again")
+    replaced: dict[Value | None, Value | None] = {}
+    for index in range(len(loop.scans) or 1):
+        with Redraft(loop, build, renamed=index > 0) as new:
+            new.scans = new.scans[index : index + 1]
+            filler = [] if loop.scans else [new.inner.constant(0, ir.DataType.FLOAT)]
+            replaced = new.finish(filler)[0] | replaced
+    return [replaced.get(value) for value in node.outputs]
+
+
+@rule("stack-growing-state", on=["Loop"])
 def stack_growing_state(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Collect in a scan output what a Loop appends to a carried tensor, and join the pieces afterwards.
 
@@ -96,9 +124,10 @@ def stack_growing_state(node: Node, facts: Facts, build: Builder) -> Replacement
     growing: dict[State, tuple[Value, int]] = {}
     for state in loop.states:
         joins = produced_by(state.after, "Concat")
-        if joins is not None and len(parts := inputs(joins)) == 2 and parts[0] is state.before:
-            if use_count(state.before) == use_count(state.after) == 1 and has_steady_shape(loop, parts[1], facts):
-                growing[state] = (parts[1], attr(joins, "axis"))
+        if joins is None or len(parts := inputs(joins)) != 2 or parts[0] is not state.before:
+            continue
+        if use_count(state.before) == use_count(state.after) == 1 and has_steady_shape(loop, parts[1], facts):
+            growing[state] = (parts[1], attr(joins, "axis"))
     if not growing:
         return None
     if not runs_at_least_once(loop, facts):
@@ -130,6 +159,13 @@ def has_steady_shape(loop: Loop, value: Value, facts: Facts) -> bool:
 def unroll_loop(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Write out the iterations of a short Loop whose length is the same for every input."""
     return unrolled(Loop(node), build)
+
+
+@rule("unroll-growing-loop", on=["Loop"])
+def unroll_growing_loop(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Unroll a short Loop that changes the shape of what it carries, even for targets not known to get that wrong."""
+    doubted = any(finding.rule == "loop-shape-changes" for finding in build.workspace.checker.node_findings(node))
+    return unrolled(Loop(node), build) if doubted else None
 
 
 def unrolled(loop: Loop, build: Builder) -> list[Value | None]:

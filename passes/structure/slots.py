@@ -7,7 +7,7 @@ from onnx_ir import Node
 
 from onnxfix.analysis import Facts
 from onnxfix.graph import graphs, input_at, is_op, optional_input, schema_of, use_count
-from onnxfix.rewrite import Builder, Decline, Replacement, Workspace, idioms, lowering, rule
+from onnxfix.rewrite import Builder, Decline, Replacement, Workspace, lowering, rule
 from onnxfix.rewrite.workspace import place_of
 
 # Their further outputs are by-products. For others, such as BatchNormalization, the count selects a mode.
@@ -67,17 +67,9 @@ def remove_dropout(node: Node, facts: Facts, build: Builder) -> Replacement:
     return [x, build.op("Greater", ones, 0.0)]
 
 
-@lowering("fill-empty-inputs", on=["NonMaxSuppression", "Slice"])
-def fill_empty_inputs(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write out the default of an optional input that is left empty before one that is given."""
-    if None not in node.inputs:
-        return None
-    if node.op_type == "Slice":
-        (count,) = idioms.shape_of(build, input_at(node, 1))
-        if not isinstance(count, int):
-            raise Decline("the number of axes that it slices is dynamic")
-        dtype = idioms.dtype_of(build, input_at(node, 1)).numpy()
-        defaults = {3: np.arange(count).astype(dtype), 4: np.ones(count, dtype)}
-    else:
-        defaults = {2: np.zeros(1, np.int64), 3: np.zeros(1, np.float32)}
-    return build.copy(node, [value or defaults.get(position) for position, value in enumerate(node.inputs)])
+@lowering("fill-nms-inputs", on=["NonMaxSuppression"])
+def fill_nms_inputs(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write out the default of a NonMaxSuppression input that is left empty before one that is given."""
+    defaults = {2: np.zeros(1, np.int64), 3: np.zeros(1, np.float32)}
+    given = [value or defaults.get(position) for position, value in enumerate(node.inputs)]
+    return build.copy(node, given) if None in node.inputs[2:4] else None
