@@ -47,28 +47,26 @@ class Emulator:
         _require_rounding()
         self._subject, self._feeds = Subject(path), feeds
         seed_alike(self._subject)
-        self._expected = self._run(self._subject)
-
-    def comparable_outputs(self) -> list[str]:
-        """Those that could show an error: not empty, and not all NaN."""
+        self._expected = self._run()
+        # An output that is empty or all NaN could not show an error.
         names = (output.name for output in self._subject.proto.graph.output)
-        return [name for name in names if any(closeness.finite_share(run[name]) for run in self._expected)]
+        self.comparable_outputs = [n for n in names if any(closeness.finite_share(run[n]) for run in self._expected)]
 
-    def errors(self, sites: Iterable[Site]) -> dict[str, float]:
-        """Each output's error with these nodes in FP16."""
+    def errors(self, sites: Iterable[Site], limit: float) -> dict[str, float]:
+        """Each output's error with these nodes in FP16. Once one is over `limit`, the other samples are spared."""
         by_result = {site.results[0]: site for site in sites}
         draft = _Draft(self._subject.proto)
-        for node in draft.take_nodes():
+        for node in draft.original_nodes():
             if site := _site_of(node, by_result):
                 draft.add_half(node, site, outputs=list(node.output))
             else:
                 draft.nodes.append(node)
-        return self._compare(self._run(self._subject, draft.finish()))
+        return self._compare(self._subject, draft.finish(), limit)
 
     def errors_of_file(self, path: Path) -> dict[str, float]:
         subject = Subject(path)
         seed_alike(self._subject, subject)
-        return self._compare(self._run(subject))
+        return self._compare(subject, None, math.inf)
 
     def profile(self, sites: Iterable[Site]) -> Profile:
         """The statistics are computed inside the graph, so that no activation has to leave it."""
@@ -77,7 +75,7 @@ class Emulator:
         weights = protos.constants(self._subject.proto.graph)
         peaks: dict[str, str] = {}
         errors: dict[str, tuple[str, str]] = {}
-        for node in draft.take_nodes():
+        for node in draft.original_nodes():
             draft.nodes.append(node)
             if site := _site_of(node, by_result):
                 twins = {name: draft.fresh_name() for name in node.output if name}
@@ -88,19 +86,25 @@ class Emulator:
                     if name not in peaks and name not in weights:
                         peaks[name] = draft.peak(name)
         wanted = [*peaks.values(), *(name for pair in errors.values() for name in pair)]
-        runs = self._run(self._subject, draft.finish(), wanted)
+        runs = self._run(draft.finish(), wanted)
         return Profile(
             {name: max(_number(run[peak]) for run in runs) for name, peak in peaks.items()},
             {name: max(_ratio(run[error], run[size]) for run in runs) for name, (error, size) in errors.items()},
         )
 
-    def _run(self, subject: Subject, variant: onnx.ModelProto | None = None, extra: Sequence[str] = ()) -> list[Feed]:
-        with subject.open(extra, variant) as run:
+    def _run(self, variant: onnx.ModelProto | None = None, extra: Sequence[str] = ()) -> list[Feed]:
+        with self._subject.open(extra, variant) as run:
             return [run(feed) for feed in self._feeds]
 
-    def _compare(self, runs: Sequence[Feed]) -> dict[str, float]:
-        pairs = list(zip(self._expected, runs, strict=True))
-        return {name: max(_error(old[name], new[name]) for old, new in pairs) for name in self.comparable_outputs()}
+    def _compare(self, subject: Subject, variant: onnx.ModelProto | None, limit: float) -> dict[str, float]:
+        errors = dict.fromkeys(self.comparable_outputs, 0.0)
+        with subject.open(variant=variant) as run:
+            for feed, expected in zip(self._feeds, self._expected, strict=True):
+                actual = run(feed)
+                errors = {name: max(worst, _error(expected[name], actual[name])) for name, worst in errors.items()}
+                if max(errors.values()) > limit:
+                    break
+        return errors
 
 
 def _site_of(node: NodeProto, by_result: Mapping[str, Site]) -> Site | None:
@@ -140,7 +144,7 @@ class _Draft:
         self._count = 0
         self._flat, self._zero = self.constant(np.array([-1], np.int64)), self.constant(np.zeros(1, np.float32))
 
-    def take_nodes(self) -> list[NodeProto]:
+    def original_nodes(self) -> list[NodeProto]:
         return list(self._model.graph.node)
 
     def finish(self) -> onnx.ModelProto:

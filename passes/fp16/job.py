@@ -96,7 +96,7 @@ class _Conversion:
                 self._notes.append(f"only the first {_MOST_SAMPLES} samples were used")
             feeds = find_feeds(path, given, _MOST_SAMPLES if given else _GENERATED_SAMPLES)
             emulator = Emulator(path, feeds)
-            if not emulator.comparable_outputs():
+            if not emulator.comparable_outputs:
                 raise UsageError("Every output is empty or NaN, so --fp16 has nothing to measure. Use --sample.")
             errors = self._choose(emulator)
         result = self._result(errors, len(feeds), generated=not given)
@@ -136,21 +136,24 @@ class _Conversion:
         self._keep(overflowing, f"as their values pass {_SAFE_PEAK:,.0f}, a quarter of FP16's range")
         trials = itertools.count(1)
 
+        def limit(kept: Collection[Node]) -> float:
+            """A search fits itself to the samples, so it leaves room for other inputs."""
+            return self._tolerance / 2 if kept else self._tolerance
+
         @functools.cache
         def errors_without(kept: frozenset[Node]) -> dict[str, float]:
             self._progress(f"FP16: trial {next(trials)}, with {counted(len(kept), 'more node')} in FP32")
-            return emulator.errors(site for node, site in self._sites.items() if node not in kept)
+            return emulator.errors((site for node, site in self._sites.items() if node not in kept), limit(kept))
 
         def is_enough(kept: Collection[Node]) -> bool:
             try:
-                return max(errors_without(frozenset(kept)).values()) <= self._tolerance
+                return max(errors_without(frozenset(kept)).values()) <= limit(kept)
             except RuntimeFailure as failure:
                 if failure.kind != "failed":
                     raise
                 return False  # Rounding made an index or a size invalid.
 
-        suspects = sorted(self._sites, key=lambda node: -self._blame(node, profile))
-        kept = fewest_to_keep(suspects, is_enough)
+        kept = fewest_to_keep({node: self._blame(node, profile) for node in self._sites}, is_enough)
         errors = errors_without(frozenset(kept))
         self._keep(kept, "as they cost too much accuracy")
         return errors

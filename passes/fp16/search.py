@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
-import bisect
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
 _T = TypeVar("_T")
-_RETURN_TRIALS = 24
+_RETURN_TRIALS = 32
 
 
-def fewest_to_keep(suspects: Sequence[_T], is_enough: Callable[[Collection[_T]], bool]) -> list[_T]:
-    """`suspects` come likeliest first, and keeping them all is enough. Each call of `is_enough` runs the model.
+def fewest_to_keep(blame: Mapping[_T, float], is_enough: Callable[[Collection[_T]], bool]) -> list[_T]:
+    """`blame` lists the nodes in the graph's order; keeping them all is enough. `is_enough` runs the model.
 
     The result is one that `is_enough` accepted, or all of them: error need not fall steadily as more are kept.
     """
-    failing, count = -1, 0
+    suspects = sorted(blame, key=lambda item: -blame[item])
+    count = 0
     while count < len(suspects) and not is_enough(suspects[:count]):
-        failing, count = count, min(max(4 * count, 2), len(suspects))
-    between = range(failing + 1, count)
-    count = failing + 1 + bisect.bisect_left(between, True, key=lambda size: is_enough(suspects[:size]))
-    kept = list(suspects[:count])
+        count = max(4 * count, 2)
+    chosen = set(suspects[:count])
+    kept = [item for item in blame if item in chosen]
 
-    # The order was a guess, so try to hand back ever smaller parts. The last one is known to be needed.
-    parts = deque([kept[:-1]] if len(kept) > 1 else [])
+    # Blame is only a guess, so try to hand back ever smaller stretches of the graph.
+    parts = deque(_halves(kept))
     for _ in range(_RETURN_TRIALS):
         if not parts:
             break
-        part = parts.popleft()
-        returned = set(part)
-        rest = [item for item in kept if item not in returned]
-        if is_enough(rest):
+        returned = set(part := parts.popleft())
+        if is_enough(rest := [item for item in kept if item not in returned]):
             kept = rest
-        elif middle := len(part) // 2:
-            parts += [part[middle:], part[:middle]]
+        else:
+            parts += _halves(part)
     return kept
+
+
+def _halves(items: list[_T]) -> list[list[_T]]:
+    middle = len(items) // 2
+    return [items[middle:], items[:middle]] if middle else []

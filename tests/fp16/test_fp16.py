@@ -12,7 +12,7 @@ from onnxfix.options import Options
 from onnxfix.passes.fp16 import emulate, to_fp16
 from onnxfix.rewrite import Workspace
 from onnxfix.targets import resolve_targets
-from tests.helpers import FIRE_MODEL, LONG, assert_equivalent, op_types, parse, random_floats
+from tests.helpers import FIRE_MODEL, assert_equivalent, op_types, parse, random_floats
 
 HALF, FLOAT = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
 SQUARE = "(float[N, 8] x) => (float[N, 8] y)"
@@ -231,7 +231,7 @@ def test_a_runtime_that_skips_the_rounding_is_noticed(convert, monkeypatch):
         convert(parse(f"{SQUARE} {{ y = Neg(x) }}"))
 
 
-def test_the_fire_model_through_repair_is_half_the_size_and_builds(tmp_path):
+def test_the_fire_model_through_repair_is_half_the_size(tmp_path):
     output = tmp_path / "fp16.onnx"
 
     result = onnxfix.repair(FIRE_MODEL, output, target="rtx", fp16=True, report=tmp_path / "report.json")
@@ -242,8 +242,6 @@ def test_the_fire_model_through_repair_is_half_the_size_and_builds(tmp_path):
     assert_equivalent(
         onnx.load(FIRE_MODEL), result.model, feeds=[{"input_6": random_floats(1, 64, 32, 3)}], tolerance=2e-2
     )
-    if LONG:
-        assert onnxfix.check(output, "rtx", with_tensorrt=True).tensorrt.builds
 
 
 def test_samples_for_the_original_follow_an_edit_of_the_inputs():

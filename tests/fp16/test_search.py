@@ -11,7 +11,7 @@ def search(count, culprits):
         trials.append(kept)
         return culprits <= set(kept)
 
-    return fewest_to_keep(range(count), is_enough), len(trials)
+    return fewest_to_keep({item: -item for item in range(count)}, is_enough), len(trials)
 
 
 def test_a_model_that_is_accurate_enough_takes_one_trial():
@@ -19,7 +19,7 @@ def test_a_model_that_is_accurate_enough_takes_one_trial():
 
 
 def test_culprits_are_singled_out_even_from_a_poor_order():
-    assert search(1000, {3, 700})[0] == [3, 700]
+    assert search(200, {3, 170})[0] == [3, 170]
 
 
 @given(st.sets(st.integers(0, 99_999), max_size=30))
@@ -27,4 +27,4 @@ def test_the_result_is_always_enough_and_the_trials_are_few(culprits):
     kept, trials = search(100_000, culprits)
 
     assert culprits <= set(kept)
-    assert trials <= 52
+    assert trials <= 42

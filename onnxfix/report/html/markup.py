@@ -17,6 +17,7 @@ class Html:
 
 
 Content = Html | str | None | Iterable["Content"]
+Rows = Iterable[Sequence[Content]]
 
 
 def _escaped(text: str) -> str:
@@ -52,7 +53,7 @@ def bullets(items: Iterable[Content]) -> Html | None:
     return tag("ul", rows) if rows else None
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Content]], numeric: Sequence[int] = ()) -> Html | None:
+def table(headings: Sequence[str], rows: Rows, numeric: Sequence[int] = ()) -> Html | None:
     """`numeric` lists the columns to align on the right. None if there are no rows."""
 
     def row(cell: str, cells: Sequence[Content]) -> Html:

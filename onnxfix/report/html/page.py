@@ -11,7 +11,7 @@ from importlib import resources
 
 from onnxfix.report.findings import Finding, Severity
 from onnxfix.report.html.findings import Findings, legend
-from onnxfix.report.html.markup import Content, Html, bullets, code, command, table, tag
+from onnxfix.report.html.markup import Content, Html, Rows, bullets, code, command, table, tag
 from onnxfix.report.repair import Report
 from onnxfix.report.sketch import place_of
 from onnxfix.report.summary import Ranges
@@ -80,12 +80,11 @@ def _header(report: Report, ranges: Ranges) -> Html:
         f"Fit for TensorRT {ranges(after.accepted_by)}. " if after.accepted_by else None,
         f"Errors remain for TensorRT {ranges(refused)}." if refused else None,
     ]
-    tone, verified = _VERDICTS[report.verification.verdict] if report.verification else ("warn", "Not checked")
-    tiles = [
+    tiles: list[tuple[str, Content]] = [
         ("Errors", f"{_error_count(before.findings):,}{_ARROW}{_error_count(after.findings):,}"),
         ("Nodes", f"{before.nodes:,}{_ARROW}{after.nodes:,}"),
         ("Opset", f"{before.opset}{_ARROW}{after.opset}" if before.opset != after.opset else str(after.opset)),
-        ("Outputs", tag(f"span.{tone}", verified) if report.inexact is None else tag("span.warn", "Inexact")),
+        ("Outputs", _agreement(report)),
     ]
     return tag(
         "header",
@@ -104,12 +103,21 @@ def _header(report: Report, ranges: Ranges) -> Html:
     )
 
 
+def _agreement(report: Report) -> Html:
+    tone, verdict = _VERDICTS[report.verification.verdict if report.verification else "unchecked"]
+    if report.inexact is not None:
+        tone, verdict = "warn", "Inexact"
+    elif tone == "good" and report.fp16 and report.fp16.converted:
+        verdict = f"FP16, {max(report.fp16.errors.values()):.2%} off"
+    return tag(f"span.{tone}", verdict)
+
+
 def _error_count(findings: Sequence[Finding]) -> int:
     return len({(finding.rule, place_of(finding)) for finding in findings if finding.blocks})
 
 
 def _interface(report: Report) -> list[Content]:
-    rows = ([item.role, code(item.name), item.before, tag("b", item.after)] for item in report.retyped)
+    rows: Rows = ([item.role, code(item.name), item.before, tag("b", item.after)] for item in report.retyped)
     mappings = report.verification.mappings if report.verification else []
     changes = [table(["Role", "Name", "Was", "Is now"], rows), bullets(f"Compared with {text}." for text in mappings)]
     return [tag("p", "The program that runs this model has to follow these."), *changes] if any(changes) else []
@@ -134,7 +142,7 @@ def _versions(report: Report, ranges: Ranges) -> Html | None:
 
 
 def _ways_out(report: Report) -> Html | None:
-    rows = ([way.description, code(shlex.join(way.flags))] for way in report.ways_out)
+    rows: Rows = ([way.description, code(shlex.join(way.flags))] for way in report.ways_out)
     return table(["A way out that was tried, and works", "Flags"], rows)
 
 
@@ -202,5 +210,5 @@ def _operators(report: Report) -> Html | None:
 
 
 def _wide_tensors(report: Report) -> Html | None:
-    rows = ([group.reason, f"{len(group.tensors):,}", code(listed(group.tensors, 3))] for group in report.int64)
+    rows: Rows = ([group.reason, f"{len(group.tensors):,}", code(listed(group.tensors, 3))] for group in report.int64)
     return table(["Reason", "Tensors", "Such as"], rows, numeric=(1,))
