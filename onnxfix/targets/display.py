@@ -39,7 +39,7 @@ def _by_rule(findings: Iterable[Finding]) -> list[list[Finding]]:
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         groups.setdefault((finding.rule, finding.severity, finding.versions), []).append(finding)
-    return sorted(groups.values(), key=lambda group: list(Severity).index(group[0].severity))
+    return sorted(groups.values(), key=lambda group: (list(Severity).index(group[0].severity), group[0].rule))
 
 
 def _rule_lines(group: Sequence[Finding], everything: bool) -> Iterator[str]:

@@ -97,7 +97,7 @@ def test_repeated_findings_are_shortened_unless_all_are_asked_for(onnxfix):
     short, full = (onnxfix("check", case("net-vit"), "--target", "8.5", *flag)[1] for flag in ([], ["--all"]))
 
     assert "more (Gelu, LayerNormalization); --all lists them" in short
-    assert full.count("is an operator that the parser lacks") == 10
+    assert full.count("is an operator that only the parsers of") == 10
 
 
 def test_names_from_the_model_cannot_steer_the_terminal(onnxfix, tmp_path):

@@ -100,7 +100,6 @@ def conv_dynamic_channels(node: Node, view: View) -> Problems:
         yield Problem(text, span("7"), data, severity=Severity.BUILDER)
         if node.op_type == "Conv":
             yield Problem(text, span("8.0-11"), data, severity=Severity.UNKNOWN)
-            yield Problem(text, span("rtx") if attr(node, "group", 1) > 1 else 0, data, severity=Severity.PARSER)
         else:
             yield Problem(text, span("8.0+"), data, severity=Severity.PARSER)
 

@@ -25,10 +25,15 @@ def range_type(node: Node, view: View) -> Problems:
         yield Problem(f"counts in {type_name(dtype)}")
 
 
-@rule("range-start-not-constant", on=["Range"], parser="7.0", advice="Count from 0, and add the start.")
+@rule(
+    "range-start-not-constant", on=["Range"], parser="7.0", unknown="7.1-8.0", advice="Count from 0, and add the start."
+)
 def range_start_not_constant(node: Node, view: View) -> Problems:
-    """7.0 needs the start of a Range as a stored constant."""
-    return view.computed(node, 0, "start", always=True)
+    """7.0 needs the start of a Range as a stored constant.
+
+    7.1 to 8.0 take a computed start, but then hand the layer a stored step in the wrong rank.
+    """
+    return view.computed(node, 0, "start", span("7.0") | view.weights_in(input_at(node, 2)), always=True)
 
 
 @rule(

@@ -12,7 +12,9 @@ from onnxfix.targets.view import View, shape_text
 from onnxfix.text import quoted
 
 _SQUEEZES = ("Squeeze", "Unsqueeze")
-_SHAPE_INPUT = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Tile": 1}
+_SHAPE_INPUT = {"ConstantOfShape": 0} | dict.fromkeys(
+    ["Expand", "GatherND", "Pad", "Reshape", "Slice", "Split", "Tile"], 1
+)
 
 
 @rule("axes-attribute-missing", on=_SQUEEZES, parser="6.0-7.2", advice="Lower the whole model to opset 11.")
@@ -61,10 +63,10 @@ def reshape_allowzero_ignored(node: Node, view: View) -> Problems:
 
 @rule("rank-not-fixed", on=_SHAPE_INPUT, parser="7.0+", advice="Fix the length of the shape.", repairable=False)
 def rank_not_fixed(node: Node, view: View) -> Problems:
-    """A shape may be computed, but its length must be known when the engine is built."""
+    """A shape, or another list with an entry per dim, may be computed, but its length must be fixed."""
     shape = optional_input(node, _SHAPE_INPUT[node.op_type])
-    if shape is not None and view.varies(view.dim(shape, 0)):
-        yield Problem(f"takes its shape from {quoted(shape.name)}, whose length varies", tensor=shape)
+    if shape is not None and view.varies(view.dim(shape, -1)):
+        yield Problem(f"takes an entry per dim from {quoted(shape.name)}, whose length varies", tensor=shape)
 
 
 @rule("flatten-axis", on=["Flatten"], parser="7.0-8.0", advice="Use Reshape.")

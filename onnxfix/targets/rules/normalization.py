@@ -34,11 +34,11 @@ def batchnorm_training(node: Node, view: View) -> Problems:
         yield Problem("is in training mode, and TensorRT has only the inference form")
 
 
-@rule("batchnorm-per-element", on=["BatchNormalization"], wrong="6.0+", advice="Write it out with Mul and Add.")
+@rule("batchnorm-per-element", on=["BatchNormalization"], parser="6.0+", advice="Write it out with Mul and Add.")
 def batchnorm_per_element(node: Node, view: View) -> Problems:
-    """`spatial=0` is ignored: the statistics are taken as one per channel."""
+    """`spatial=0` is ignored: the statistics must be one per channel."""
     if attr(node, "spatial") == 0 and (view.rank(input_at(node, 1)) or 1) > 1:
-        yield Problem("has statistics per element, which are read as per channel")
+        yield Problem("has statistics per element, where the parser needs them per channel")
 
 
 @rule("instancenorm-not-constant", on=["InstanceNormalization"], parser="6.0-8.6", advice=_WRITE_OUT)
@@ -84,7 +84,7 @@ def groupnorm_per_channel(node: Node, view: View) -> Problems:
         yield Problem("has a scale per channel, where the layer needs one per group")
 
 
-@rule("lrn-form", on=["LRN"], parser="8.0+", builder="6.0-7.2", advice="Write it out with Pad and AveragePool.")
+@rule("lrn-form", on=["LRN"], parser="rtx", builder="6.0-11", advice="Write it out with Pad and AveragePool.")
 def lrn_form(node: Node, view: View) -> Problems:
     """The window of LRN must be odd and at most 15, and its input of rank 4 or more."""
     size, rank = attr(node, "size"), view.rank(input_at(node, 0))

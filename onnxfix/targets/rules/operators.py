@@ -9,7 +9,7 @@ from onnxfix.graph import graphs, inputs, optional_input, schema_of
 from onnxfix.targets.operators import IMPORTERS
 from onnxfix.targets.rule import RULES, Problem, Problems, rule
 from onnxfix.targets.rules.plugins import may_be_plugin
-from onnxfix.targets.versions import ALL, Versions, names_in, span
+from onnxfix.targets.versions import ALL, Versions, describe, span
 from onnxfix.targets.view import View
 from onnxfix.text import quoted
 
@@ -70,7 +70,7 @@ def unsupported_operator(node: Node, view: View) -> Problems:
     if op in view.plugins:
         lacking &= span("6.0-7.0")
     if op in IMPORTERS:
-        text = f"is an operator that the parser lacks; it comes with {names_in(IMPORTERS[op])[0]}"
+        text = f"is an operator that only the parsers of {describe(IMPORTERS[op])} have"
     elif schema_of(op, view.opset(node), node.domain):
         text = "is an operator that no TensorRT parser has"
     else:
@@ -139,12 +139,13 @@ def extra_outputs(node: Node, view: View) -> Problems:
 def omitted_outputs(view: View) -> Problems:
     """Two outputs in one graph are omitted with an empty name, which the parser takes for a duplicate name."""
     for graph in graphs(view.model.graph):
-        omitting = [node for node in graph if len(node.outputs) > 1 for name in _written_outputs(node) if not name]
+        omitting = [node for node in graph if len(node.outputs) > 1 for name in written_outputs(node) if not name]
         if len(omitting) > 1:
             yield Problem("omits an output, and so does an earlier one; the parser allows one", node=omitting[1])
 
 
-def _written_outputs(node: Node) -> list[str | None]:
+def written_outputs(node: Node) -> list[str | None]:
+    """The output names as the writer stores them: without empty ones at the end."""
     names = [value.name for value in node.outputs]
     while names and not names[-1]:
         names.pop()

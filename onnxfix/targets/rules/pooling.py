@@ -69,14 +69,15 @@ def pool_asymmetric_padding(node: Node, view: View) -> Problems:
         yield Problem(f"has the uneven {setting('pads', pads)}")
 
 
-@rule("pool-rank", on=_POOLS, parser="6.0+", advice="Reshape to two or three spatial dims.")
+@rule("pool-rank", on=_POOLS, parser="6.0+", builder="8.0-11", advice="Reshape to two or three spatial dims.")
 def pool_rank(node: Node, view: View) -> Problems:
     """Pooling has at most three spatial dims, and LpPool at least two."""
     count = len(attr(node, "kernel_shape"))
     if count > 3:
-        yield Problem(f"has {count} spatial dims", repairable=False)
+        yield Problem(f"has {count} spatial dims", severity=Severity.PARSER, repairable=False)
     elif count == 1 and node.op_type == "LpPool":
-        yield Problem("has one spatial dim", span("8.0+"))
+        yield Problem("has one spatial dim", span("rtx"), severity=Severity.PARSER)
+        yield Problem("has one spatial dim", span("8.0-11"), severity=Severity.BUILDER)
 
 
 @rule(

@@ -85,7 +85,7 @@ def qdq_axis(node: Node, view: View) -> Problems:
     data, scale, axis = view.shape(input_at(node, 0)), view.shape(input_at(node, 1)), attr(node, "axis")
     if data is None or scale is None or len(scale) > 1:
         return
-    count = math.prod(scale)  # type: ignore[type-var]
+    count = math.prod(scale)
     if count == 1:
         if axis is not None and axis != len(data):
             refusing = span("8.0") if -len(data) <= axis <= len(data) else span("8.0+")

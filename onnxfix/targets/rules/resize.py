@@ -83,9 +83,12 @@ def upsample_mode(node: Node, view: View) -> Problems:
         yield Problem(f"interpolates a tensor of rank {rank} linearly; the limit is 3", span("7.0"))
 
 
-@rule("upsample-linear-shifted", on=["Upsample"], wrong="7.2", unknown="7.1", advice="Use Resize with scales.")
+@rule("upsample-linear-shifted", on=["Upsample"], wrong="7.1-7.2", advice="Use Resize with scales.")
 def upsample_linear_shifted(node: Node, view: View) -> Problems:
-    """Linear Upsample samples at half-pixel positions, where ONNX means asymmetric ones."""
+    """Linear Upsample samples at half-pixel positions, where ONNX means asymmetric ones.
+
+    That is documented for the layer of 7.2, and inferred for that of 7.1.
+    """
     if attr(node, "mode") == "linear":
         yield Problem("is linear, and samples half a pixel off")
 
@@ -154,18 +157,17 @@ def resize_sizes_misread(node: Node, view: View) -> Problems:
         yield Problem("is asymmetric and given sizes, so it runs as align_corners")
 
 
-@rule("resize-mode-doubtful", on=["Resize"], unknown="7.1", advice=_EXACT_FORM, repairable=False)
-def resize_mode_doubtful(node: Node, view: View) -> Problems:
+@rule("resize-mode-misread", on=["Resize"], wrong="7.1", advice=_EXACT_FORM)
+def resize_mode_misread(node: Node, view: View) -> Problems:
     """7.1 accepts modes that 7.2 refuses because its layer cannot compute them.
 
-    If the layer did not change, `align_corners` with scales and nearest `half_pixel` both run as `asymmetric`.
+    `align_corners` with scales and nearest `half_pixel` both run as `asymmetric`. That is documented for the layer
+    of 7.2, and inferred for that of 7.1.
     """
     resize = _Resize.read(node, view)
     corners = resize.transformation == "align_corners" and resize.by == "scales"
     if corners or (resize.mode == "nearest" and resize.transformation in _HALF_PIXEL):
-        yield Problem(
-            f"is {resize.mode} with {resize.transformation} by {resize.by}, which probably runs as asymmetric"
-        )
+        yield Problem(f"is {resize.mode} with {resize.transformation} by {resize.by}, which runs as asymmetric")
 
 
 @rule("resize-10-nearest", on=["Resize"], wrong="8.0", advice="Use the Resize of opset 11.")
@@ -174,6 +176,15 @@ def resize_10_nearest(node: Node, view: View) -> Problems:
     resize = _Resize.read(node, view)
     if not resize.modern and resize.mode == "nearest" and not set(resize.scales or ()) <= {1, 2}:
         yield Problem(f"has {setting('scales', resize.scales)} at opset 10, and picks other pixels than ONNX does")
+
+
+@rule("resize-10-shrink", on=["Resize"], wrong="6.0+", advice="Use the Resize of opset 11, with nearest_mode=ceil.")
+def resize_10_shrink(node: Node, view: View) -> Problems:
+    """The nearest Resize of opset 10 rounds positions up where it shrinks a dim. Every parser rounds them down."""
+    resize = _Resize.read(node, view)
+    between_pixels = any(0 < scale < 1 and not (1 / scale).is_integer() for scale in resize.scales or ())
+    if not resize.modern and resize.mode == "nearest" and between_pixels:
+        yield Problem(f"shrinks with {setting('scales', resize.scales)} at opset 10, and rounds the other way")
 
 
 @rule("resize-leading-dims", on=["Resize", "Upsample"], parser="7.1+", advice="Transpose the resized dims to the end.")

@@ -7,10 +7,22 @@ from collections.abc import Iterator
 import onnx_ir as ir
 from onnx_ir import DataType, Value
 
-from onnxfix.graph import attr, constant_tensor, inputs, named_values, produced_by, subgraphs, use_count, walk
+from onnxfix.graph import (
+    attr,
+    constant_tensor,
+    graphs,
+    inputs,
+    is_op,
+    named_values,
+    produced_by,
+    subgraphs,
+    use_count,
+    walk,
+)
 from onnxfix.io import SourceNotes, stored_raw
 from onnxfix.report.findings import Severity
 from onnxfix.targets.rule import Problem, Problems, rule
+from onnxfix.targets.rules.operators import written_outputs
 from onnxfix.targets.versions import span
 from onnxfix.targets.view import View, type_name
 from onnxfix.text import listed, quoted
@@ -59,6 +71,18 @@ def duplicate_tensor(notes: SourceNotes, view: View) -> Problems:
         stored = {value.name for value in named_values(view.model.graph) if value.producer() is None}
         if names := [name for name in notes.duplicate_tensors if name not in stored]:
             yield Problem(f"defines {listed(map(quoted, names))} more than once")
+
+
+@rule("trailing-empty-outputs", subject="file", parser="7.0+", advice=_REWRITE)
+def trailing_empty_outputs(notes: SourceNotes, view: View) -> Problems:
+    """A node ends its outputs with empty names. They count as outputs, and up to 11.x two count as a duplicate."""
+    for graph in graphs(view.model.graph):
+        omitting = [node for node in graph if len(node.outputs) > 1 for value in node.outputs if not value.name]
+        for node in dict.fromkeys(omitting):
+            if len(written_outputs(node)) < len(node.outputs):
+                single = is_op(node, "BatchNormalization", "LayerNormalization", "MaxPool")
+                versions = span("7.0+" if single else "7.0-11" if len(omitting) > 1 else "")
+                yield Problem("ends its outputs with an empty name, which the parser counts", versions, node=node)
 
 
 @rule("unsorted-capture", subject="file", parser="7.0-11", advice=_REWRITE)

@@ -169,7 +169,21 @@ def uint8_cast(node: Node, view: View) -> Problems:
         yield Problem(f"casts {type_name(before)} to {type_name(after)}, but uint8 converts only with floats")
 
 
-@rule("mixed-types", on=[*_SAME_TYPE, "Pow", "Where"], builder="7.0+", advice="Cast the operands to one type.")
+@rule("cast-to-bool", on=["Cast"], builder="8.0-8.2", unknown="7", advice="Compare with 0 instead.")
+def cast_to_bool(node: Node, view: View) -> Problems:
+    """The headers of 8.0 and 8.2 list no conversion to bool, and those of 7.x list no conversions at all."""
+    source = view.dtype(input_at(node, 0))
+    if attr(node, "to") == DataType.BOOL and source not in (None, DataType.BOOL):
+        yield Problem(f"casts {type_name(source)} to bool, which is not among the documented conversions")
+
+
+@rule(
+    "mixed-types",
+    on=[*_SAME_TYPE, "Pow", "Where"],
+    parser="rtx",
+    builder="7.0-11",
+    advice="Cast the operands to one type.",
+)
 def mixed_types(node: Node, view: View) -> Problems:
     """The operands differ in type. Integer with float always fails, int32 with int64 from 10.0, and float with
     float16 where networks are strongly typed (11.x and TensorRT-RTX).

@@ -26,7 +26,14 @@ def nms_fixed_size(node: Node, view: View) -> Problems:
     yield Problem("gets a padded result of fixed length, capped over all classes")
 
 
-@rule("nms-shapes", on=_NMS, parser="8.5+", advice="Fix the last dim of the boxes at 4.", repairable=False)
+@rule(
+    "nms-shapes",
+    on=_NMS,
+    parser="rtx",
+    builder="8.5-11",
+    advice="Fix the last dim of the boxes at 4.",
+    repairable=False,
+)
 def nms_shapes(node: Node, view: View) -> Problems:
     """The last dim of the boxes must be a fixed 4."""
     boxes = input_at(node, 0)
@@ -46,6 +53,14 @@ def rtx_missing_kernel(node: Node, view: View) -> Problems:
 def rtx_roi_align(node: Node, view: View) -> Problems:
     """TensorRT-RTX imports RoiAlign through a plugin that cannot be created without a GPU, so this is untested."""
     yield Problem("needs a plugin that is known to fail without a GPU")
+
+
+@rule("roi-align-shape", on=["RoiAlign"], parser="8.5+", advice="Fix that dim at 4.", repairable=False)
+def roi_align_shape(node: Node, view: View) -> Problems:
+    """The last dim of the regions must be a fixed 4."""
+    regions = input_at(node, 1)
+    if view.varies(view.dim(regions, -1)):
+        yield Problem(f"has regions of shape {shape_text(view.shape(regions))}", tensor=regions)
 
 
 @rule("roi-align-default", on=["RoiAlign"], wrong="8.5-11", advice="Write sampling_ratio=0.")
