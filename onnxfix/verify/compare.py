@@ -88,6 +88,7 @@ class _Comparison:
         self, pair: Pair, samples: Iterable[Sample], tolerance: float | None, say: Callable[[str], None], generate: bool
     ) -> None:
         self.pair, self.say, self.generate = pair, say, generate
+        self.strict = tolerance is not None  # The user has said how much noise will do.
         self.tolerance = closeness.default_tolerance(pair.original.proto) if tolerance is None else tolerance
         self.result = Verification("same", tolerance=self.tolerance, mappings=[m.describe() for m in pair.mappings])
         self.samples = list(itertools.islice(load_samples(samples, pair.interfaces()[0].inputs), _MAX_SAMPLES + 1))
@@ -219,7 +220,7 @@ class _Comparison:
         diagnosis = Diagnosis(self.pair, trial, self.tolerance)
         if excused := diagnosis.behind_steps():
             note = "rounding tipped a step such as Round or ArgMax over; given the same values there, the outputs agree"
-        elif excused := diagnosis.within_noise(actual, checks):
+        elif not self.strict and (excused := diagnosis.within_noise(actual, checks)):
             note = "outputs differ by no more than the original's own do when its inputs change in the last bits"
         else:
             wrong = next(check for check in checks if not check.same)

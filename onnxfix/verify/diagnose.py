@@ -21,6 +21,7 @@ _STEP_FUNCTIONS = frozenset(
     Mod Multinomial NonMaxSuppression NonZero QuantizeLinear Round Shrink Sign ThresholdedRelu TopK Unique""".split()  # noqa: SIM905
 )
 _TENSORS_PER_RUN = 400
+_NUDGES = (5e-7, 5e-6, 5e-6)  # With the margin, still well inside the tolerance.
 _NOISE_MARGIN = 4
 _USELESS_NOISE = 0.05
 
@@ -77,7 +78,7 @@ class Diagnosis:
         expected = self._trial.expected
         try:
             with self._pair.reference() as run:
-                nearby = [run(_nudged(self._trial.feed, seed)) for seed in range(3)]
+                nearby = [run(_nudged(self._trial.feed, *nudge)) for nudge in enumerate(_NUDGES)]
         except RuntimeFailure:
             return None
         excused = []
@@ -85,8 +86,11 @@ class Diagnosis:
             name = check.name
             if not check.same:
                 error = _distance(expected[name], actual.get(name))
-                noise = max((_distance(expected[name], other[name]) for other in nearby), key=lambda size: size[0])
-                if not (0 < noise[1] < np.inf and (error <= _NOISE_MARGIN * noise).all()):
+                noises = (_distance(expected[name], other[name]) for other in nearby)
+                covering = (
+                    noise for noise in noises if 0 < noise[1] < np.inf and (error <= _NOISE_MARGIN * noise).all()
+                )
+                if (noise := next(covering, None)) is None:
                     return None
                 size = _distance(expected[name], np.zeros_like(expected[name]))
                 useful = bool(noise[0] <= _USELESS_NOISE * size[0])
@@ -172,13 +176,13 @@ def _lost_exactness(expected: Any, actual: Any) -> bool:
     return bool(exact.size and exact.mean() > 0.25)
 
 
-def _nudged(feed: Feed, seed: int) -> Feed:
-    """Floats moved by a few units in the last place. Round values stay, as a tie is there on purpose."""
+def _nudged(feed: Feed, seed: int, share: float) -> Feed:
+    """Floats moved in their last bits. Round values stay, as a tie is there on purpose."""
     rng = np.random.default_rng(seed)
     nudged = dict(feed)
     for name, value in feed.items():
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
-            size = 1e-3 if value.itemsize == 2 else 5e-7
+            size = 1e-3 if value.itemsize == 2 else share
             moved = value * (1 + rng.uniform(-size, size, value.shape))
             nudged[name] = np.where(_is_round(value.astype(np.float64), 16), value, moved).astype(value.dtype)
     return nudged

@@ -22,10 +22,13 @@ UNKNOWN_OPERATOR = re.compile(
     r"No Op registered for (\S+) with|:([^\s:]+)\(-?\d+\) is not a registered|Op registered for (\S+) is deprecated"
     r"|implementation for (\S+)\(\d+\)"
 )
+_NO_KERNEL = re.compile(r"implementation for (\S+)\((\d+)\)")
 _STAND_IN_TYPES: dict[int, Any] = {
     **dict.fromkeys((TensorProto.DOUBLE, TensorProto.BFLOAT16), TensorProto.FLOAT),
     **dict.fromkeys((TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16), TensorProto.INT32),
 }
+_READ_THE_TYPE = ("BitCast", "BitShift", "Cast", "CastLike", "ConvInteger", "ImageDecoder", "MatMulInteger")
+_FIRST_OPSET_OF_MERE_TYPES = 22
 
 
 def operator_in(match: re.Match[str]) -> str:
@@ -39,17 +42,23 @@ def lower_ir_version(model: ModelProto, match: re.Match[str]) -> str:
 
 def lower_opset(model: ModelProto, match: re.Match[str]) -> str | None:
     domain, newest = match[1], int(match[2])
-    imports = [*model.opset_import, *(entry for function in model.functions for entry in function.opset_import)]
-    too_new = [entry for entry in imports if (entry.domain or "ai.onnx") == domain and entry.version > newest]
-    if not too_new:
+    old = max((entry.version for entry in _imports(model, domain)), default=0)
+    if old <= newest:
         return None
-    old = too_new[0].version
     if domain == "ai.onnx":
         _expand_newer_operators(model, old, newest)
-    for entry in (*model.opset_import, *(entry for function in model.functions for entry in function.opset_import)):
-        if (entry.domain or "ai.onnx") == domain:
-            entry.version = min(entry.version, newest)
+    _cap_opset(model, domain, newest)
     return f"opset {old} of {domain} was read as {newest}"
+
+
+def _imports(model: ModelProto, domain: str) -> list[onnx.OperatorSetIdProto]:
+    entries = [*model.opset_import, *(entry for function in model.functions for entry in function.opset_import)]
+    return [entry for entry in entries if (entry.domain or "ai.onnx") == domain]
+
+
+def _cap_opset(model: ModelProto, domain: str, newest: int) -> None:
+    for entry in _imports(model, domain):
+        entry.version = min(entry.version, newest)
 
 
 def _expand_newer_operators(model: ModelProto, opset: int, newest: int) -> None:
@@ -79,6 +88,24 @@ def _expand_newer_operators(model: ModelProto, opset: int, newest: int) -> None:
         model.opset_import.add(domain=node.domain, version=1)
     if nodes:
         protos.inline_functions(model)
+
+
+def use_older_kernel(model: ModelProto, match: re.Match[str]) -> str | None:
+    """Recent opsets mostly add types, and ONNX Runtime has not registered every kernel again for them."""
+    old, new = protos.opset_of(model), int(match[2]) - 1
+
+    def is_unchanged(node: NodeProto) -> bool:
+        if node.domain not in protos.STANDARD_DOMAINS or not onnx.defs.has(node.op_type, old):
+            return True
+        if not onnx.defs.has(node.op_type, new):
+            return False
+        schema = onnx.defs.get_schema(node.op_type, new)
+        return len(node.input) <= schema.max_input and all(given.name in schema.attributes for given in node.attribute)
+
+    if not _FIRST_OPSET_OF_MERE_TYPES <= new + 1 <= old or not all(map(is_unchanged, protos.all_nodes(model))):
+        return None
+    _cap_opset(model, "ai.onnx", new)
+    return f"opset {old} was read as {new}, which has a kernel for {match[1]}"
 
 
 def raise_opset(model: ModelProto, match: re.Match[str]) -> str | None:
@@ -167,6 +194,8 @@ def _definition(node: NodeProto, opset: int) -> list[NodeProto]:
 
 def use_stand_in_type(model: ModelProto, match: re.Match[str]) -> str | None:
     """Cast around an operator that has no kernel for its type."""
+    if match[1] in _READ_THE_TYPE or "Quantize" in match[1] or match[1].startswith("QLinear"):
+        return None
     types = {name: known.tensor_type.elem_type for name, known in protos.inferred_types(model).items()}
     used: dict[str, str] = {}
 
@@ -207,7 +236,8 @@ PATCHES: tuple[tuple[re.Pattern[str], Patch], ...] = (
     (re.compile(r"Type Error|TypeInferenceError|ShapeInferenceError"), drop_declared_types),
     (UNKNOWN_OPERATOR, raise_opset),
     (UNKNOWN_OPERATOR, define_missing_operator),
-    (re.compile(r"implementation for (\S+)\(\d+\)"), use_stand_in_type),
+    (_NO_KERNEL, use_older_kernel),
+    (_NO_KERNEL, use_stand_in_type),
 )
-VERSION_PATCHES = frozenset({lower_ir_version, lower_opset})
+VERSION_PATCHES = frozenset({lower_ir_version, lower_opset, use_older_kernel})
 """These make up for an older ONNX Runtime, not for a fault in the model, so a candidate may need them too."""

@@ -36,7 +36,10 @@ class Trial:
 
     @classmethod
     def of(cls, feed: Feed, run: Runner, *, seed: int | None = None, sample: int | None = None) -> Trial:
-        shapes = {name: list(np.shape(value[0] if isinstance(value, list) else value)) for name, value in feed.items()}
+        shapes = {
+            name: list(np.shape(value[0] if isinstance(value, list) and value else value))
+            for name, value in feed.items()
+        }
         return cls(feed, run(feed), Run(shapes, seed, sample))
 
     @property
@@ -121,8 +124,9 @@ class Search:
             group = [symbol for symbol in sizes if plan.slots[symbol] == slot]
             for symbols in [group, *([symbol] for symbol in group[:4])]:
                 size = sizes[symbols[0]]
-                options = (sizes | dict.fromkeys(symbols, new) for new in (size + seed, size * (seed + 1)))
-                for varied in options:
+                options = [size + seed, size * (seed + 1)]
+                for new in [size + 9 + 5 * seed, *options] if slot >= 0 else options:
+                    varied = sizes | dict.fromkeys(symbols, new)
                     if size == self._used[0][symbols[0]] and (trial := self._attempt(varied, seed, self._caution)):
                         sizes, found = varied, trial
                         break

@@ -18,9 +18,9 @@ from onnxfix.verify.interface import Port
 
 Shapes = dict[str, tuple[int, ...]]
 
-_MAX_ELEMENTS = 1 << 24
+_MAX_ELEMENTS = 1 << 22
 _BATCH = -1
-_COMMON_SIZES = (32, 64, 224, 28, 128, 256, 16, 8, 4, 3, 2, 1, 112, 299, 320, 384, 416, 512, 640, 1024, 16000)
+_COMMON_SIZES = (4, 3, 2, 1, 5, 6, 8, 16, 28, 32, 64, 112, 128, 224, 256, 299, 320, 384, 416, 512, 640, 1024, 16000)
 _OPERATORS: dict[Any, Callable[..., float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -99,7 +99,7 @@ class Sizer:
         shapes = {name: tuple(map(size, dims)) for name, dims in self._dims.items()}
         for name, shape in shapes.items():
             fixed = math.prod(dim for dim in self._dims[name] if isinstance(dim, int))
-            if math.prod(shape) > min(max(_MAX_ELEMENTS, 3 * fixed), 16 * _MAX_ELEMENTS):
+            if math.prod(shape) > min(max(_MAX_ELEMENTS, 100 * fixed), 64 * _MAX_ELEMENTS):
                 return None
         return shapes
 
@@ -111,7 +111,7 @@ class Sizer:
         for groupings in ((apart, by_axis, from_right, in_order), (square, equal)):
             yield from (Plan(sizes, slots, unit) for sizes, unit in families for slots in groupings)
         for unit in (*numbers, 3, 5, 7):
-            yield from (Plan(_multiples(unit), slots, unit) for slots in (apart, by_axis))
+            yield from (Plan(_multiples(unit), slots, unit) for slots in (apart, by_axis, square))
         for size in dict.fromkeys((*numbers, *_COMMON_SIZES, *(number * stride for number in numbers))):
             yield from (Plan((size, 2 * size, 3 * size), slots, size) for slots in (square, equal))
 

@@ -64,6 +64,8 @@ def test_an_ill_conditioned_model_is_judged_by_its_own_noise(compare):
     wrong = compare(template.format("Div(x, n)"), template.format("Mul(x, off)"), weights=weights)
 
     assert (right.verdict, wrong.verdict) == ("same", "different") and "last bits" in right.notes[0]
+    strict = compare(template.format("Div(x, n)"), template.format("Mul(x, inverse)"), weights=weights, tolerance=1e-4)
+    assert strict.verdict == "different"
 
 
 def test_the_original_alone_sets_the_precision_asked_for(compare):

@@ -141,6 +141,11 @@ def test_random_operators_are_seeded_alike_wherever_they_stand(compare):
     assert compare(original, image("r = RandomNormalLike<scale=1.1>(x); y = Add(x, r)")).verdict == "different"
 
 
+def test_an_operator_whose_newest_version_has_no_kernel_runs_as_the_one_before(compare):
+    result = compare(image("y = RandomUniformLike(x)", 22), image("y = RandomUniformLike(x)"))
+    assert (result.verdict, result.not_covered) == ("same", [])
+
+
 def test_dropout_in_training_mode_is_seeded_too(compare):
     model = image("half = Constant<value=float{0.5}>(); on = Constant<value=bool{1}>(); y = Dropout(x, half, on)")
     assert (compare(model).verdict, compare(model, image("y = Identity(x)")).verdict) == ("same", "different")
