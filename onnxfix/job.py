@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import tempfile
@@ -21,6 +22,7 @@ from onnxfix.passes import int32
 from onnxfix.pipeline import Pipeline, Progress, Repaired
 from onnxfix.referee import NARROW_DOUBLE, Referee
 from onnxfix.report.findings import blocked_versions
+from onnxfix.report.fp16 import Fp16Result
 from onnxfix.report.repair import Declined, Report, Snapshot
 from onnxfix.source import Source
 from onnxfix.targets import Checker, trtexec_command, version_ranges
@@ -57,14 +59,22 @@ class RepairJob:
         model = self.source.read()
         if options.verify:
             runtime.warm_up()
-        before = self._snapshot(model)
-        repaired = Pipeline(options, self.progress).run(model)
+        facts = Facts(model)
+        before = self._snapshot(model, facts)
+        repaired = Pipeline(options, self.progress).run(model, facts)
         referee = Referee(self.source, options, scratch, self.progress)
         self.progress("writing")
-        with io.stage(repaired.model, self.output or scratch / "repaired.onnx") as staged:
+        destination = self.output or scratch / "repaired.onnx"
+        with contextlib.ExitStack() as stack:
+            staged = stack.enter_context(io.stage(repaired.model, destination))
             referee.require_valid(repaired, staged.path)
             verdicts = referee.verify(repaired, staged.path) if options.verify else (None, None)
+            halved = self._to_fp16(repaired, staged.path, referee.original) if options.fp16 else None
+            if halved is not None:
+                stack.close()
+                staged = stack.enter_context(io.stage(repaired.model, destination))
             report = self._report(before, repaired)
+            report.fp16 = halved
             report.verification, report.inexact = verdicts
             report.declined += declined
             self._advise(report, repaired)
@@ -74,6 +84,12 @@ class RepairJob:
         for path, page in pages.items():
             io.write_atomically(path, page)
         return report, repaired.model
+
+    def _to_fp16(self, repaired: Repaired, verified: Path, original: Path) -> Fp16Result:
+        from onnxfix.passes import fp16
+
+        samples = self.options.sample and fp16.samples_for(verified, original, self.options.sample, repaired.mappings)
+        return fp16.to_fp16(repaired.workspace, verified, samples, self.progress)
 
     def _check_destinations(self) -> None:
         """Refuse now what would otherwise fail, or do harm, after all the work."""
@@ -86,11 +102,9 @@ class RepairJob:
         for destination in (*([] if self.output is None else [self.output]), *self.reports):
             io.ensure_writable(destination)
 
-    def _snapshot(self, model: ir.Model, facts: Facts | None = None) -> Snapshot:
+    def _snapshot(self, model: ir.Model, facts: Facts) -> Snapshot:
         targets = self.pipeline.targets
-        findings = Checker(model, facts or Facts(model), targets, self.options.plugins, self.options.ignore).findings(
-            as_stored=True
-        )
+        findings = Checker(model, facts, targets, self.options.plugins, self.options.ignore).findings(as_stored=True)
         operators = Counter(node.op_type for node in walk(model.graph))
         blocked = blocked_versions(findings)
         accepted = [target.name for target in targets if target.name not in blocked]

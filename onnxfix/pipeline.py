@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import onnx
 import onnx_ir as ir
 
+from onnxfix.analysis import Facts
 from onnxfix.catalog import catalog
 from onnxfix.errors import UsageError
 from onnxfix.graph import label, opset_of, walk
@@ -72,10 +73,10 @@ class Pipeline:
     def required(self) -> tuple[Target, ...]:
         return self.targets if self.options.target else (newest(self.targets),)
 
-    def run(self, model: ir.Model) -> Repaired:
-        """Edits the model it is given."""
+    def run(self, model: ir.Model, facts: Facts | None = None) -> Repaired:
+        """Edits the model it is given. `facts` spares analysing it a second time."""
         options = self.options
-        workspace = Workspace(model, self.targets, self.passes.lowerings(), options)
+        workspace = Workspace(model, self.targets, self.passes.lowerings(), options, facts)
         mappings: list[Mapping] = []
         try:
             for step in (header.FORGET_DECLARATIONS, *self.passes.prepare):
@@ -133,10 +134,10 @@ class Pipeline:
             )
             left = attempt.blockers()
             cost = (len(blocked_versions(left)), len(left), attempt.journal.detours)
-            if not any(cost):
-                return attempt, []
             if best is None or cost < best[0]:
                 best = (cost, attempt, left)
+            if not attempt.journal.detours and not any(finding.repairable for finding in left):
+                break  # No other opset can do better.
         assert best is not None  # The model's own opset is always among those tried.
         return best[1], best[2]
 

@@ -72,12 +72,16 @@ class Expr:
         return " + ".join(parts).replace("+ -", "- ")
 
     def __add__(self, other: Dim) -> Dim:
+        if other == 0:
+            return self
         terms = dict(self.terms)
         for monomial, factor in _terms(other).items():
             terms[monomial] = terms.get(monomial, 0) + factor
         return _polynomial(terms, self.atoms | _atoms(other))
 
     def __mul__(self, other: Dim) -> Dim:
+        if other == 1:
+            return self
         terms: dict[_Monomial, int] = {}
         for left, left_factor in self.terms.items():
             for right, right_factor in _terms(other).items():
@@ -140,7 +144,7 @@ def maximum(first: Dim, second: Dim) -> Dim:
 
 def at_least(dim: Dim, limit: Dim) -> bool:
     """Whether `dim >= limit` is shown for every size."""
-    return bounds(dim - limit)[0] >= 0
+    return bounds(dim)[0] >= limit if isinstance(limit, int) else bounds(dim - limit)[0] >= 0
 
 
 def ratio(numerator: Dim, denominator: Dim) -> Fraction | None:
@@ -279,6 +283,8 @@ def _floor_divide(numerator: Dim, denominator: Dim) -> Dim:
         if (constant := ratio(numerator, denominator)) is not None:
             return math.floor(constant)
         return variable(Floor(numerator, denominator))
+    if denominator == 1:
+        return numerator
     if denominator < 0:
         return -numerator // -denominator
     atoms = _atoms(numerator)

@@ -13,10 +13,11 @@ from onnxfix.errors import OnnxfixError
 from onnxfix.graph import fed_inputs, named_values, subgraphs, walk
 from onnxfix.options import Options
 from onnxfix.pipeline import Pipeline, Repaired
+from onnxfix.report.findings import blocked_versions
 from onnxfix.report.repair import Report, WayOut
 from onnxfix.rewrite.workspace import place_of
 from onnxfix.source import Source
-from onnxfix.targets import newest, resolve_targets
+from onnxfix.targets import Checker, newest, resolve_targets
 from onnxfix.text import listed, quoted
 
 Shapes = Mapping[str, Sequence[int]]
@@ -32,7 +33,7 @@ def find_ways_out(
     kinds = (
         _allowing(options, report),
         _fixing(options, repaired, shapes),
-        _upgrading(report),
+        _upgrading(options, report, repaired),
         _cutting(source, report, repaired),
     )
     found = (
@@ -74,10 +75,17 @@ def _fixing(options: Options, repaired: Repaired, shapes: Sequence[Shapes]) -> I
         yield WayOut(f"{description}, at these sizes or your own", flags), {"shape": {**options.shape, **fixed}}
 
 
-def _upgrading(report: Report) -> Iterator[_Try]:
+def _upgrading(options: Options, report: Report, repaired: Repaired) -> Iterator[_Try]:
     current = newest(resolve_targets(report.required))
-    for target in resolve_targets(()):
-        if target > current and target.name != "rtx":
+    later = [target for target in resolve_targets(()) if target > current and target.name != "rtx"]
+    findings = Checker(repaired.model, repaired.workspace.facts, later, options.plugins, options.ignore).findings()
+    hopeless = blocked_versions(finding for finding in findings if not finding.repairable)
+    # Releases that say the same of the best effort would say the same of a new one.
+    tried = set()
+    for target in later:
+        verdict = (target.best_opsets, *(id(finding) for finding in findings if target.name in finding.versions))
+        if target.name not in hopeless and verdict not in tried:
+            tried.add(verdict)
             yield WayOut(f"use TensorRT {target.name}", ["--target", target.name]), {"target": (target.name,)}
 
 

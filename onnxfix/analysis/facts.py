@@ -18,7 +18,7 @@ from onnxfix.analysis.ranges import Ranges
 from onnxfix.graph import OLDER_NAMES, attr, constant_tensor, fed_inputs, input_positions, opset_of, optional_input
 from onnxfix.symbolic import Bounds, Dim, Expr, Origin
 
-_PLACEHOLDER_NAME = re.compile(r"\W*\d*|none|unk|unknown|dynamic|dyn|any|null", re.IGNORECASE)
+PLACEHOLDER_NAME = re.compile(r"\W*\d*|none|unk|unknown|dynamic|dyn|any|null", re.IGNORECASE)
 _LONGEST_EXPRESSION = 400  # Characters of its key; beyond this a dim becomes a new unknown.
 
 
@@ -39,6 +39,7 @@ class Facts:
         self._serials = itertools.count()
         self._ranges = Ranges(self)
         self._analysed = False
+        self.improvable = False  # Some replacement is known differently than what it replaced.
 
     @property
     def opset(self) -> int:
@@ -146,8 +147,10 @@ class Facts:
 
     def inherit(self, new: Value, old: Value) -> None:
         """Keep what was known of `old` for the equal value that replaces it."""
-        before, after = self._facts.get(old), self._facts.get(new)
-        if before is not None and after is not None and before.dtype == after.dtype and not self.is_constant(new):
+        before, after = self.of(old), self.of(new)
+        if before.dtype != after.dtype or before.shape != after.shape or not _same_data(before.data, after.data):
+            self.improvable = True
+        if before.dtype == after.dtype and not self.is_constant(new):
             after.shape = after.shape if before.shape is None else before.shape
             after.data = after.data if before.data is None else before.data
 
@@ -202,12 +205,18 @@ class Facts:
                     if name in named and named[name] not in dims:
                         self.assume(SHARED_NAMES)
                         dims.append(named[name])
-                    elif name in named or _PLACEHOLDER_NAME.fullmatch(name):
+                    elif name in named or PLACEHOLDER_NAME.fullmatch(name):
                         dims.append(self.new_dim("input", f"{value.name}[{axis}]", low=1))
                     else:
                         dims.append(named.setdefault(name, self.new_dim("input", name, low=1)))
                 fact.shape = tuple(dims)
             self._facts[value] = fact
+
+
+def _same_data(first: Array | None, second: Array | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return first is second or first.tolist() == second.tolist()
 
 
 def _manageable(dim: Dim) -> bool:

@@ -28,7 +28,7 @@ def _window_sizes(node: Node, lengths: Shape, kernel: Shape, facts: Facts) -> Sh
     sizes: list[Dim] = []
     for axis, length in enumerate(lengths):
         stride, span = strides[axis], (kernel[axis] - 1) * dilations[axis] + 1
-        room = length + pads[axis] + pads[axis + count] - span
+        room = length + (pads[axis] + pads[axis + count] - span)
         if mode.startswith("SAME"):
             # ONNX Runtime pads a dilated pool as if it were not dilated.
             disputed = node.op_type != "Conv" and dilations[axis] != 1

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar
 
 from onnxfix.report.findings import Finding
+from onnxfix.report.fp16 import Fp16Result
 from onnxfix.report.sketch import Sketch
 from onnxfix.report.verification import Verification
 from onnxfix.version import __version__
@@ -92,8 +93,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     int64: list[WideTensors] = field(default_factory=list)
     inexact: Verification | None = None  # The measured effect of what --allow let in.
-    fp16: Any = None  # A dataclass with `lines()`, where --fp16 was given.
-    calibration: Any = None  # The same for --calib.
+    fp16: Fp16Result | None = None
+    calibration: Any = None  # A dataclass with `lines()`, where --calib was given.
     trtexec: str | None = None
     sketches: list[Sketch] = field(default_factory=list)  # For the HTML page only.
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from onnx_ir import Graph, Node
 
-from onnxfix.graph import subgraphs, walk
+from onnxfix.graph import schema_of, subgraphs, walk
 from onnxfix.report.findings import Finding
 from onnxfix.rewrite.legality import Legalizer, Refused, call, harmless_gate, is_foreign
 from onnxfix.rewrite.rule import Decline, Rule, RuleTable
@@ -53,7 +53,8 @@ def run_to_fixed_point(workspace: Workspace, passes: Sequence[Pass], run: Callab
                 idle_at[step.name] = revision
         if workspace.revision == start:
             return
-        workspace.reset()
+        if workspace.facts.improvable:
+            workspace.reset()
 
 
 def live_nodes(graph: Graph) -> Iterator[Node]:
@@ -92,7 +93,10 @@ def apply_rules(workspace: Workspace, rules: Iterable[Rule]) -> None:
 
 def lower_refused(workspace: Workspace) -> None:
     """Lower each node that the opset lacks or a target refuses, for as many of the targets as can be served."""
+    stale = False
     for node in live_nodes(workspace.model.graph):
+        if stale and not subgraphs(node):  # Little was known after an unknown operator, until it was lowered.
+            workspace.facts.analyse([node])
         if not is_foreign(node, workspace.facts.opset):
             node.version = None
         refusals = workspace.refusals(node)
@@ -100,6 +104,7 @@ def lower_refused(workspace: Workspace) -> None:
             continue
         for versions in _versions_to_serve(workspace.targets, refusals, foreign=node.version is not None):
             if _lower(workspace, node, versions):
+                stale = stale or node.domain != "" or schema_of(node.op_type, workspace.facts.opset_of(node)) is None
                 break
 
 
@@ -125,7 +130,12 @@ def _versions_to_serve(
 def _lower(workspace: Workspace, node: Node, versions: frozenset[str]) -> bool:
     legalizer = Legalizer(workspace, versions)
     build, place = workspace.builder(legalizer), place_of(node)
-    found = legalizer.lower(node, build, lambda rule, reason: workspace.decline(rule.name, node, reason))
+
+    def declined(rule: Rule, reason: str) -> None:
+        if rule.kind != "adapter" or not versions:  # An adapter is tried again without regard to the targets.
+            workspace.decline(rule.name, node, reason)
+
+    found = legalizer.lower(node, build, declined)
     if found is None or not workspace.replace(node, build, found[1]):
         return False
     workspace.record(found[0].name, found[0].summary, place, inexact=bool(legalizer.inexact))

@@ -90,7 +90,7 @@ class Legalizer:
         if node.version is not None:
             raise Decline(f"the result needs {node.op_type} of opset {node.version}")
         refusal = self._refusals(node)[0]
-        raise Decline(f"the result needs a {node.op_type} that the target refuses too ({refusal.rule})")
+        raise Decline(f"the result needs {node.op_type} in a form that the target refuses too ({refusal.rule})")
 
     def lower(
         self, node: Node, build: Builder, declined: Callable[[Rule, str], None]

@@ -32,6 +32,7 @@ class Workspace:
         targets: Sequence[Target],
         lowerings: Iterable[Rule] = (),
         options: Options | None = None,
+        facts: Facts | None = None,
     ) -> None:
         self.model, self.targets = model, tuple(targets)
         self.lowerings = RuleTable(lowerings)
@@ -39,7 +40,7 @@ class Workspace:
         self.journal = Journal()
         self.revision = 0  # Counts edits, so that a pass can tell whether anything happened since it last ran.
         self.current_pass = ""
-        self.facts = Facts(model)
+        self.facts = facts or Facts(model)
         # A name is never used again, even once its tensor is gone: a cache or a script may still know it.
         self._names = _names_in(model.graph)
         self._suffixes: dict[str, int] = {}

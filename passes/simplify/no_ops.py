@@ -20,6 +20,13 @@ def _keeps_shape(node: Node, source: Value, facts: Facts) -> bool:
 @rule("remove-identity", on=["Identity", "Concat", "Sum", "Max", "Min", "Mean"])
 def remove_identity(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Remove Identity, and a variadic operator with one input."""
+    # 8.2 to 8.5 find a branch's results by the names of their nodes, so a lowering ends each in a named Identity.
+    if (
+        node.outputs[0].is_graph_output()
+        and node.graph is not facts.model.graph
+        and (node.name or "").endswith("/result")
+    ):
+        return None
     return input_at(node, 0) if len(node.inputs) == 1 else None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 from onnx_ir import Node, Value
 
-from onnxfix.analysis.facts import _PLACEHOLDER_NAME
+from onnxfix.analysis.facts import PLACEHOLDER_NAME
 from onnxfix.graph import fed_inputs
 from onnxfix.passes.structure.ranks import demanded_rank
 from onnxfix.rewrite import Workspace
@@ -47,7 +47,7 @@ def _name_dims(workspace: Workspace) -> None:
                 places.setdefault(dim.value or "", []).append((value, axis))
     taken = set(places)
     for name, dims in places.items():
-        if name and (len(dims) == 1 or not _PLACEHOLDER_NAME.fullmatch(name)):
+        if name and (len(dims) == 1 or not PLACEHOLDER_NAME.fullmatch(name)):
             continue
         for value, axis in dims if _matters("shared-dim-name" if name else "unnamed-dim", workspace) else ():
             new = f"{value.name}_dim{axis}"
