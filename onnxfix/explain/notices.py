@@ -13,8 +13,8 @@ PLUGIN_LOOKUP = Cause(
 WARNINGS_THAT_MATTER = (
     Cause(
         "shapes-overridden",
-        ("Automatically overriding shape to",),
-        "trtexec had no shape for a dynamic input, or its name was misspelt, so it set every dynamic dim to 1. "
+        ("Automatically overriding shape to", "No shapes provided; Will use shape"),
+        "No shape was given for a dynamic input, or its name was misspelt, so every dynamic dim was set to 1. "
         "The engine takes only that size, and shape errors after this line may come from it.",
         "Give --minShapes, --optShapes and --maxShapes for that input.",
     ),
@@ -136,6 +136,7 @@ ECHOES = (
             "'NoneType' object has no attribute",
             "Failed to set pipeline",
             "Try increasing the workspace size",
+            "FAILED | Runtime:",
             "Aborted",
         ),
         "",

@@ -10,7 +10,7 @@ _MODEL_PATHS = [
     re.compile(r"^Model: (.{1,1000}\.onnx)$", re.MULTILINE),
     re.compile(r"--onnx=[\"']?(.{1,1000}?)[\"']?(?: --| [|>]| 2>|$)", re.MULTILINE),
     re.compile(r"\bonnx2trt (\S{1,1000}\.onnx)"),
-    re.compile(r"ONNX model from file: (.{1,1000}\.onnx)"),
+    re.compile(r"parse ONNX model (?:from file: |')(.{1,1000}\.onnx)"),
 ]
 _OPSET = re.compile(r"Opset version: +(\d{1,3})\b")
 _PRODUCER = re.compile(r"Producer name: +(\S{1,80})\sProducer version: *(\d\S{0,40})?")

@@ -38,7 +38,7 @@ class Version:
 
 _BANNER = re.compile(r"\[TensorRT v(\d{4,6})\]")
 _NUMBER = r"(\d{1,2}\.\d{1,2}\.\d{1,2})"
-_STATED = re.compile(rf"TensorRT(?: version\*{{0,2}}:?\*{{0,2}}| ?==)? {{0,3}}v?{_NUMBER}", re.IGNORECASE)
+_STATED = re.compile(rf"TensorRT(?:(?: \|)? version\*{{0,2}}:?\*{{0,2}}| ?==)? {{0,3}}v?{_NUMBER}", re.IGNORECASE)
 _IN_A_PATH = re.compile(rf"TensorRT-{_NUMBER}")
 _RTX = re.compile(r"[Tt]ensor(?:RT|rt)[-_](?:RTX|rtx)")
 

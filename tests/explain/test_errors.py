@@ -194,6 +194,7 @@ def test_a_harmless_message_is_no_error(cause, message, prefix):
         "Engine set up failed",
         "Network validation failed.",
         "Building engine failed",
+        "FAILED | Runtime: 1.2s | Command: polygraphy run net.onnx --trt",
         "Failure while parsing ONNX file",
         "[builder.cpp::build::609] Error Code 2: Internal Error (Assertion enginePtr != nullptr failed. )",
     ],

@@ -36,6 +36,7 @@ def test_the_real_log_of_the_fire_model(shared):
         ("&&&& RUNNING TensorRT.trtexec [TensorRT v9200] # trtexec", "9.2.0", ("8.6", "10.0")),
         ("&&&& RUNNING TensorRT.trtexec [TensorRT v140000] # trtexec", "14.0.0", ()),
         ("[I] TensorRT version: 8.6.1", "8.6.1", ("8.6",)),
+        ("[V] Loaded Module: tensorrt | Version: 10.0.1 | Path: []", "10.0.1", ("10.0",)),
         ("**TensorRT Version**: 8.2.5.1", "8.2.5", ("8.2",)),
         ("&&&& RUNNING TensorRT.trtexec # /opt/TensorRT-7.1.3.4/bin/trtexec", "7.1.3", ("7.1",)),
         ("&&&& RUNNING TensorRT.trtexec # trtexec", "6.0-7.2", ("7.0", "7.1", "7.2")),
