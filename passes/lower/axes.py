@@ -11,7 +11,7 @@ from onnx_ir import Value
 
 from onnxfix import symbolic
 from onnxfix.rewrite import Builder, Decline, need
-from onnxfix.rewrite.idioms import arange, length, rank_of, reshape_target, shape_of, vector
+from onnxfix.rewrite.idioms import arange, length, rank_of, reshape, reshape_target, shape_of, vector
 
 Size: TypeAlias = int | Value  # A number where it is fixed, else an int64 scalar.
 
@@ -55,7 +55,7 @@ def reshaped(build: Builder, value: Value, wanted: Sequence[Size]) -> Value:
     if source == dims:
         return value
     if (target := reshape_target(source, dims)) is not None:
-        return build.op("Reshape", value, target, allowzero=0 if build.facts.opset >= 14 else None)
+        return reshape(build, value, target)
     if build.facts.opset >= 14:
         return build.op("Reshape", value, vector(build, wanted), allowzero=1)
     if 0 in dims:

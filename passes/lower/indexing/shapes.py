@@ -1,4 +1,4 @@
-"""Operators that read or change only a shape."""
+"""Operators that change only a shape."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from onnxfix.analysis import Facts
 from onnxfix.graph import attr, input_at
 from onnxfix.passes.lower.axes import axis_in, regrouped, reshaped, sizes, squeezed
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
-from onnxfix.rewrite.idioms import dims, rank_of, shape_of
+from onnxfix.rewrite.idioms import rank_of, shape_of
 from onnxfix.symbolic import at_least
 
 
@@ -39,6 +39,7 @@ def lower_squeeze(node: Node, facts: Facts, build: Builder) -> Replacement:
     data = input_at(node, 0)
     if not (axes := facts.ints(node, "axes")) or "axes-attribute-missing" not in build.refusals:
         return None
+    build.costly()
     rank = rank_of(build, data)
     if node.op_type == "Squeeze":
         dropped = {axis_in(rank, axis) for axis in axes}
@@ -47,17 +48,3 @@ def lower_squeeze(node: Node, facts: Facts, build: Builder) -> Replacement:
     for axis in sorted(axis_in(rank + len(axes), axis) for axis in axes):
         wanted.insert(axis, 1)
     return reshaped(build, data, wanted)
-
-
-@lowering("lower-shape-window", on=["Shape"])
-def lower_shape_window(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write Shape with `start` or `end` as a Gather from the whole shape."""
-    data, start, end = input_at(node, 0), attr(node, "start"), attr(node, "end")
-    return None if start is None and end is None else dims(build, data, range(rank_of(build, data))[start:end])
-
-
-@lowering("spell-out-allowzero", on=["Reshape"])
-def spell_out_allowzero(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write Reshape's `allowzero=0`, which some parsers require although it is the default."""
-    missing = attr(node, "allowzero") is None and min(facts.opset, facts.opset_of(node)) >= 14
-    return build.copy(node, allowzero=0) if missing else None

@@ -1,18 +1,16 @@
-"""Slice and Split, in the forms that every parser reads correctly."""
+"""Slice, in the forms that every parser reads correctly."""
 
 from __future__ import annotations
-
-import itertools
 
 import numpy as np
 from onnx_ir import Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import INT32_MAX, OPEN_END, SHORT_AXES
-from onnxfix.graph import attr, input_at, optional_input
+from onnxfix.graph import input_at
 from onnxfix.passes.lower.axes import Size, axis_in, size
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering, need
-from onnxfix.rewrite.idioms import TO_THE_END, dtype_of, rank_of, shape_of, slice_axis
+from onnxfix.rewrite.idioms import TO_THE_END, dtype_of, rank_of, shape_of
 
 _INT64_MAX = 2**63 - 1
 
@@ -20,14 +18,13 @@ _INT64_MAX = 2**63 - 1
 @lowering("spell-out-slice", on=["Slice"])
 def spell_out_slice(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Give a Slice the axes and steps that it leaves to their defaults."""
-    starts, axes, steps = (facts.operand(node, name) for name in ("starts", "axes", "steps"))
-    if starts is None or (axes is not None and steps is not None):
+    if "slice-axes-missing" not in build.refusals:
         return None
+    starts = input_at(node, 1)
     if not isinstance(count := shape_of(build, starts)[0], int):
         raise Decline("the number of its bounds is not fixed")
     dtype = dtype_of(build, starts).numpy()
-    defaults = axes or np.arange(count, dtype=dtype), steps or np.ones(count, dtype)
-    return build.copy(node, inputs=[*node.inputs[:3], *defaults])
+    return build.copy(node, inputs=[*node.inputs[:3], np.arange(count, dtype=dtype), np.ones(count, dtype)])
 
 
 @lowering("clamp-slice-bounds", on=["Slice"])
@@ -84,24 +81,3 @@ def _backwards(build: Builder, length: Value, start: int, end: int, step: int) -
     if end > -OPEN_END:
         span = build.op("Max", span, 0)
     return build.op("Sub", first, build.op("Range", 0, span, min(-step, INT32_MAX)))
-
-
-@lowering("lower-split", on=["Split"])
-def lower_split(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Give an uneven Split its sizes, or write it as one Slice for each part."""
-    data, parts = input_at(node, 0), len(node.outputs)
-    axis = axis_in(rank_of(build, data), attr(node, "axis", 0))
-    length, given = size(build, data, axis), optional_input(node, 1)
-    edges: list[Size]
-    if fixed := facts.ints(node, "split"):
-        edges = list(itertools.accumulate(fixed[:-1]))
-    elif given is not None:
-        lengths = [build.op("Gather", given, part, axis=0) for part in range(parts - 1)]
-        edges = list(itertools.accumulate(lengths, lambda left, right: build.op("Add", left, right)))
-    elif isinstance(length, int):
-        most = -(-length // parts)
-        return build.ops("Split", parts, data, split=[*[most] * (parts - 1), length - most * (parts - 1)], axis=axis)
-    else:
-        each = build.op("Div", build.op("Add", length, parts - 1), parts)
-        edges = [build.op("Mul", each, part) for part in range(1, parts)]
-    return [slice_axis(build, data, axis, *bounds) for bounds in itertools.pairwise([0, *edges, TO_THE_END])]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import numpy as np
-from onnx_ir import DataType, Node, Value
+from onnx_ir import Node, Value
 
 from onnxfix import symbolic
 from onnxfix.analysis import Facts
 from onnxfix.graph import attr, input_at
-from onnxfix.passes.lower.axes import afford, axis_in, size, unsqueezed
+from onnxfix.passes.lower.axes import axis_in, size
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
-from onnxfix.rewrite.idioms import cast, concat, dtype_of, rank_of, shape_of, slice_axis, vector
+from onnxfix.rewrite.idioms import concat, dtype_of, rank_of, shape_of, slice_axis, vector
 
 _LARGEST_K = 3840  # What TensorRT's layer takes.
 
@@ -22,22 +22,6 @@ def _axis(build: Builder, node: Node) -> int:
 def _largest(build: Builder, node: Node, data: Value, count: list[int] | None = None) -> list[Value]:
     wanted = count or build.facts.ints(node, "K") or input_at(node, 1)
     return build.ops("TopK", 2, data, K=wanted, axis=_axis(build, node))
-
-
-@lowering("lower-topk-integers", on=["TopK"])
-def lower_topk_integers(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Rank integers by how many others each one beats, and take the TopK of those counts as floats.
-
-    Exact for integers of any size, at the cost of comparing all pairs along the axis.
-    """
-    data, axis = input_at(node, 0), _axis(build, node)
-    if not dtype_of(build, data).is_integer() or "integer-operand" not in build.refusals:
-        return None
-    own, others = unsqueezed(build, data, [axis + 1]), unsqueezed(build, data, [axis])
-    afford(build, beats := build.op("Greater" if attr(node, "largest", 1) else "Less", own, others))
-    counts = build.op("ReduceSum", cast(build, beats, DataType.FLOAT), axes=[axis + 1], keepdims=0)
-    _, indices = _largest(build, node, counts)
-    return [build.op("GatherElements", data, indices, axis=axis), indices]
 
 
 @lowering("lower-topk-smallest", on=["TopK"])

@@ -23,21 +23,15 @@ def lower_hardswish(node: Node, facts: Facts, build: Builder) -> Replacement:
 @lowering("lower-gelu", on=["Gelu"])
 def lower_gelu(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Write Gelu out with Erf, or with Tanh where the node asks for that approximation."""
-    return gelu(build, input_at(node, 0), with_tanh=attr(node, "approximate") == "tanh")
-
-
-def gelu(build: Builder, x: Value, with_tanh: bool) -> Value:
-    """In the order that exporters use, which is the one that runtimes recognize and fuse."""
-    if with_tanh:
-        cubic = build.op("Add", x, build.op("Mul", build.op("Pow", x, np.array(3, _numpy(build, x))), 0.044715))
+    x = input_at(node, 0)
+    # The order is that of exporters, which runtimes recognize and fuse.
+    if attr(node, "approximate") == "tanh":
+        cube = build.op("Pow", x, build.constant(3, dtype_of(build, x)))
+        cubic = build.op("Add", x, build.op("Mul", cube, 0.044715))
         gate = build.op("Tanh", build.op("Mul", cubic, math.sqrt(2 / math.pi)))
     else:
         gate = build.op("Erf", build.op("Div", x, math.sqrt(2)))
     return build.op("Mul", build.op("Mul", x, 0.5), build.op("Add", gate, 1))
-
-
-def _numpy(build: Builder, x: Value) -> np.dtype[np.generic]:
-    return dtype_of(build, x).numpy()
 
 
 @lowering("lower-mish", on=["Mish"])
@@ -107,7 +101,7 @@ def lower_clip(node: Node, facts: Facts, build: Builder) -> Replacement:
         if isinstance(bound, Value):
             x = build.op(op_type, x, bound)
         elif bound is not None:
-            x = build.op(op_type, x, np.asarray(bound, _numpy(build, x)).reshape(()))
+            x = build.op(op_type, x, np.asarray(bound, dtype_of(build, x).numpy()).reshape(()))
     return x
 
 

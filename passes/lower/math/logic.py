@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from onnx_ir import Node, Value
+from onnx_ir import Node
 
 from onnxfix.analysis import Facts
 from onnxfix.graph import attr, input_at, inputs
@@ -18,14 +18,7 @@ def lower_or_equal(node: Node, facts: Facts, build: Builder) -> Replacement:
     Holds for every input: a comparison with NaN stays false.
     """
     left, right = inputs(node)
-    strict, opposite = ("Greater", "Less") if node.op_type == "GreaterOrEqual" else ("Less", "Greater")
-
-    def without_equal() -> Value:
-        unordered = build.op("Or", _is_nan(build, left), _is_nan(build, right))
-        return build.op("Not", build.op("Or", build.op(opposite, left, right), unordered))
-
-    if dtype_of(build, left).is_floating_point() and facts.opset < 11:  # Equal takes floats from opset 11.
-        return without_equal()
+    strict = node.op_type.removesuffix("OrEqual")
     return build.op("Or", build.op(strict, left, right), build.op("Equal", left, right))
 
 
@@ -41,10 +34,7 @@ def lower_xor(node: Node, facts: Facts, build: Builder) -> Replacement:
 @lowering("lower-isnan", on=["IsNaN"])
 def lower_isnan(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Write IsNaN as "neither above 0 nor below 1"."""
-    return _is_nan(build, input_at(node, 0))
-
-
-def _is_nan(build: Builder, x: Value) -> Value:
+    x = input_at(node, 0)
     return build.op("Not", build.op("Or", build.op("Greater", x, 0), build.op("Less", x, 1)))
 
 

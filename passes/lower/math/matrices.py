@@ -7,7 +7,7 @@ from onnx_ir import Node
 
 from onnxfix.analysis import Facts
 from onnxfix.graph import attr, input_at, inputs, optional_input
-from onnxfix.passes.lower.axes import afford, squeezed, unsqueezed
+from onnxfix.passes.lower.axes import squeezed, unsqueezed
 from onnxfix.passes.lower.math.activations import scaled
 from onnxfix.rewrite import Builder, Replacement, lowering
 from onnxfix.rewrite.idioms import dtype_of, rank_of, shape_of, transpose
@@ -46,18 +46,3 @@ def matmul_of_matrices(node: Node, facts: Facts, build: Builder) -> Replacement:
     result = build.op("MatMul", unsqueezed(build, left, [0] * is_row), unsqueezed(build, right, [1] * is_column))
     rank = rank_of(build, result)
     return squeezed(build, result, [rank - 2] * is_row + [rank - 1] * is_column)
-
-
-@lowering("lower-integer-matmul", on=["MatMul"])
-def lower_integer_matmul(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write a MatMul of integers as Mul and ReduceSum.
-
-    Exact for integers of any size. It holds all products at once, which is done for up to 2^26 of them.
-    """
-    left, right = inputs(node)
-    ranks = rank_of(build, left), rank_of(build, right)
-    if not dtype_of(build, left).is_integer() or min(ranks) < 2:
-        return None
-    terms = build.op("Mul", unsqueezed(build, left, [ranks[0]]), unsqueezed(build, right, [ranks[1] - 2]))
-    afford(build, terms)
-    return build.op("ReduceSum", terms, axes=[max(ranks) - 1], keepdims=0)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from onnx_ir import DataType, Node, Value
+from onnx_ir import Node, Value
 
 from onnxfix.analysis import Facts
-from onnxfix.graph import attr, input_at
-from onnxfix.operators import REDUCTIONS
+from onnxfix.graph import attr, attrs, input_at
 from onnxfix.passes.lower.axes import (
     axis_in,
-    moved,
     positions,
     regrouped,
     reshaped,
@@ -20,7 +18,7 @@ from onnxfix.passes.lower.axes import (
     unsqueezed,
 )
 from onnxfix.rewrite import Builder, Replacement, lowering, need
-from onnxfix.rewrite.idioms import cast, dtype_of, inverse, rank_of, shape_of, transpose
+from onnxfix.rewrite.idioms import cast, dtype_of, rank_of, shape_of
 from onnxfix.symbolic import at_least
 
 _ARG = ("ArgMax", "ArgMin")
@@ -45,58 +43,33 @@ def lower_hardmax(node: Node, facts: Facts, build: Builder) -> Replacement:
     return reshaped(build, cast(build, hot, dtype_of(build, x)), sizes(build, x, range(rank)))
 
 
-@lowering("softmax-on-last-axis", on=["Softmax", "LogSoftmax"])
-def softmax_on_last_axis(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Run Softmax along the last axis of at least two, named explicitly: there all its definitions agree."""
+@lowering("arg-first-index", on=_ARG)
+def arg_first_index(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Find the last of equal values, for ArgMax or ArgMin, as the first one of the reversed axis."""
     x = input_at(node, 0)
-    rank = rank_of(build, x)
-    if rank == 1:
-        return squeezed(build, build.op(node.op_type, unsqueezed(build, x, [0]), axis=1), [0])
-    axis = axis_in(rank, attr(node, "axis", -1))
-    if facts.opset_of(node) < 13 or (axis == rank - 1 and attr(node, "axis") is not None):
+    if not attr(node, "select_last_index"):
         return None
-    order = moved(rank, axis, rank - 1)
-    return transpose(build, build.op(node.op_type, transpose(build, x, order), axis=rank - 1), inverse(order))
+    axis = axis_in(rank_of(build, x), attr(node, "axis", 0))
+    from_the_end = build.op(node.op_type, reversed_along(build, x, axis), axis=axis, keepdims=attr(node, "keepdims", 1))
+    return build.op("Sub", build.op("Sub", size(build, x, axis), 1), from_the_end)
 
 
-@lowering("lower-arg-reduction", on=_ARG)
-def lower_arg_reduction(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write ArgMax or ArgMin for a layer that needs floats, two dims, and the first of equal values.
-
-    The last index is found by reversing the axis. Integers of any size are compared with their maximum first.
-    """
-    x, op_type, keep = input_at(node, 0), node.op_type, attr(node, "keepdims", 1)
-    rank = rank_of(build, x)
-    axis = axis_in(rank, attr(node, "axis", 0))
-    if attr(node, "select_last_index"):
-        from_the_end = build.op(op_type, reversed_along(build, x, axis), axis=axis, keepdims=keep)
-        return build.op("Sub", build.op("Sub", size(build, x, axis), 1), from_the_end)
-    if dtype_of(build, x).is_integer():
-        extreme = build.op(op_type.replace("Arg", "Reduce"), x, axes=[axis], keepdims=1)
-        return build.op("ArgMax", cast(build, build.op("Equal", x, extreme), DataType.FLOAT), axis=axis, keepdims=keep)
-    if rank == 1:
-        return squeezed(build, build.op(op_type, unsqueezed(build, x, [0]), axis=1, keepdims=keep), [0])
-    return None
-
-
-@lowering("lower-empty-axes", on=REDUCTIONS)
-def lower_empty_axes(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Say what a reduction without axes means: every axis, or none under `noop_with_empty_axes`."""
+@lowering("reduce-vector-as-row", on=[*_ARG, "LogSoftmax", "Softmax"])
+def reduce_vector_as_row(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Give Softmax, ArgMax and their like a matrix of one row in place of a vector."""
     x = input_at(node, 0)
-    if facts.ints(node, "axes", ()) != []:
+    if facts.rank(x) != 1:
         return None
-    if attr(node, "noop_with_empty_axes") or facts.rank(x) == 0:
-        before, after = _AROUND_A_SUM.get(node.op_type, (None, None))
-        return build.op("Abs", x) if after == "Sqrt" else _applied(build, after, _applied(build, before, x))
-    return None if len(node.inputs) == 1 else build.op(node.op_type, x, keepdims=attr(node, "keepdims", 1))
+    return squeezed(build, build.op(node.op_type, unsqueezed(build, x, [0]), **attrs(node) | {"axis": 1}), [0])
 
 
 @lowering("lower-to-reduce-sum", on=[*_AROUND_A_SUM, "ReduceLogSumExp"])
 def lower_to_reduce_sum(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write a norm or a logarithm of a sum with ReduceSum. ReduceLogSumExp subtracts the maximum, so cannot overflow."""
+    """Write a norm or a logarithm of a sum with ReduceSum. ReduceLogSumExp subtracts the maximum first."""
     x, axes, keep = input_at(node, 0), _axes(build, node), attr(node, "keepdims", 1)
     if not axes:
         return None
+    build.costly()
     if node.op_type in _AROUND_A_SUM:
         before, after = _AROUND_A_SUM[node.op_type]
         return _applied(build, after, build.op("ReduceSum", _applied(build, before, x), axes=axes, keepdims=keep))
@@ -120,6 +93,7 @@ def lower_reduce_sum(node: Node, facts: Facts, build: Builder) -> Replacement:
         return None
     if not axes or not all(at_least(shape[axis], 1) for axis in axes):
         return None
+    build.costly()
     count = size(build, x, *axes)
     mean = build.op("ReduceMean", x, axes=axes, keepdims=attr(node, "keepdims", 1))
     return build.op("Mul", mean, count if isinstance(count, int) else cast(build, count, dtype))

@@ -16,8 +16,6 @@ _HALF_THE_DIGITS = 2**12 + 1  # Multiplying by this, and subtracting twice, keep
 def lower_sign(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Write Sign with two comparisons and Where. 0 and NaN stay as they are."""
     x = input_at(node, 0)
-    if facts.bounds(x)[0] >= 0:
-        return build.op("Where", build.op("Greater", x, 0), 1, x)
     return build.op("Where", build.op("Greater", x, 0), 1, build.op("Where", build.op("Less", x, 0), -1, x))
 
 
