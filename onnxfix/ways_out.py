@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import onnx_ir as ir
 from onnx_ir import Value
 
+from onnxfix.analysis.fact import static_shape
 from onnxfix.errors import OnnxfixError
 from onnxfix.graph import fed_inputs, named_values, subgraphs, walk
 from onnxfix.options import Options
@@ -37,14 +39,15 @@ def find_ways_out(
         _cutting(source, report, repaired),
     )
     found = (
-        next((way for way, changed in tries if _works(source, replace(options, **changed))), None) for tries in kinds
+        next((way for way, changed in tries if _works(source.read(), replace(options, **changed))), None)
+        for tries in kinds
     )
     return [way for way in found if way is not None]
 
 
-def _works(source: Source, options: Options) -> bool:
+def _works(model: ir.Model, options: Options) -> bool:
     try:
-        return not Pipeline(options).run(source.read()).workspace.blockers()
+        return not Pipeline(options).run(model).workspace.blockers()
     except OnnxfixError:
         return False
 
@@ -58,21 +61,20 @@ def _allowing(options: Options, report: Report) -> Iterator[_Try]:
 
 def _fixing(options: Options, repaired: Repaired, shapes: Sequence[Shapes]) -> Iterator[_Try]:
     facts = repaired.workspace.facts
-    declared = {value.name or "": facts.shape(value) or () for value in fed_inputs(repaired.model.graph)}
-    dynamic = {name: dims for name, dims in declared.items() if not all(isinstance(dim, int) for dim in dims)}
-    if not dynamic or options.nchw or options.rename:
+    fixed, batched = {}, {}
+    for value in fed_inputs(repaired.model.graph):
+        name, dims = value.name or "", facts.shape(value) or ()
+        if static_shape(dims) is None:
+            guess = [dim if isinstance(dim, int) else _STAND_IN_SIZE if axis else 1 for axis, dim in enumerate(dims)]
+            fixed[name] = list(shapes[0].get(name, guess) if shapes else guess)
+            batched[name] = fixed[name] if isinstance(dims[0], int) else [-1, *fixed[name][1:]]
+    # The best effort is smaller than the original, so it tells sooner whether shapes matter at all.
+    trial = Options(target=options.target, ignore=options.ignore, plugins=options.plugins, shape=fixed)
+    if not fixed or options.nchw or options.rename or not _works(repaired.model.clone(), trial):
         return
-    for batch_stays, description in ((True, "fix every dim but the batch"), (False, "fix the input shapes")):
-        fixed = {}
-        for name, dims in dynamic.items():
-            example = shapes[0].get(name) if shapes else None
-            sizes = list(
-                example
-                or [dim if isinstance(dim, int) else _STAND_IN_SIZE if axis else 1 for axis, dim in enumerate(dims)]
-            )
-            fixed[name] = [-1, *sizes[1:]] if batch_stays and not isinstance(dims[0], int) else sizes
-        flags = [word for name, sizes in fixed.items() for word in ("--shape", f"{name}:{'x'.join(map(str, sizes))}")]
-        yield WayOut(f"{description}, at these sizes or your own", flags), {"shape": {**options.shape, **fixed}}
+    for chosen, description in ((batched, "fix every dim but the batch"), (fixed, "fix the input shapes")):
+        flags = [word for name, sizes in chosen.items() for word in ("--shape", f"{name}:{'x'.join(map(str, sizes))}")]
+        yield WayOut(f"{description}, at these sizes or your own", flags), {"shape": {**options.shape, **chosen}}
 
 
 def _upgrading(options: Options, report: Report, repaired: Repaired) -> Iterator[_Try]:

@@ -80,6 +80,20 @@ def random_feed(model, dims=None, shapes=None, ranges=None, seed=0):
     return feed
 
 
+def probe_feed(probe, model):
+    """The values that a probe prescribes; else small positive integers, or floats from -3 to 3."""
+    rng, feed = np.random.default_rng(0), {}
+    for info in fed_inputs(model):
+        given, dtype = probe["feed"][info.name], dtype_of(info)
+        if "values" in given:
+            feed[info.name] = np.array(given["values"], dtype).reshape(given.get("shape", np.shape(given["values"])))
+        else:
+            low, high = {"b": (0, 2), "i": (1, 4), "u": (1, 4)}.get(dtype.kind, (-3, 3))
+            draw = rng.integers if dtype.kind in "biu" else rng.uniform
+            feed[info.name] = np.asarray(draw(low, high, given["shape"])).astype(dtype)
+    return feed
+
+
 def runner(model):
     """A function from a feed to {output: array}; inputs are cast to the types the model declares."""
     options = onnxruntime.SessionOptions()
