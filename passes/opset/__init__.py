@@ -5,6 +5,7 @@ from onnxfix.passes.opset import (
     control_flow,
     layers,
     layout,
+    misread,
     move,
     operand_types,
     quantization,
@@ -19,4 +20,4 @@ PREPARE = [
 ]
 # Types go first: they hand the node back, in a type that the opset has, to the adapter for its other changes.
 ADAPTERS = rules_in(operand_types, layout, arithmetic, resize, layers, quantization, control_flow, move)
-LOWERINGS = [retired.lower_dynamic_slice]
+LOWERINGS = [*rules_in(misread), retired.lower_dynamic_slice]

@@ -34,17 +34,17 @@ def adapt_softmax(move: Move) -> Replacement:
     if move.target >= 13:
         rows = build.op(op_type, build.op("Flatten", x, axis=axis), axis=1)
         return idioms.reshape(build, rows, idioms.reshape_target(None, shape) or build.op("Shape", x))
-    return _on_last_axis(move, axis)
+    return on_last_axis(move, axis)
 
 
-def _on_last_axis(move: Move, axis: int) -> Value:
+def on_last_axis(move: Move, axis: int) -> Value:
     build, rank = move.build, idioms.rank_of(move.build, move.data)
     perm = [*range(axis % rank), *range(axis % rank + 1, rank), axis % rank]
     result = build.op(move.node.op_type, idioms.transpose(build, move.data, perm), axis=rank - 1)
     return idioms.transpose(build, result, idioms.inverse(perm))
 
 
-def _reduction(move: Move) -> Replacement:
+def reduction(move: Move) -> Replacement:
     """Move a reduction's axes between an attribute and an input."""
     node, build, x = move.node, move.build, move.data
     given = move.facts.operand(node, "axes")
@@ -57,8 +57,8 @@ def _reduction(move: Move) -> Replacement:
     return x if left is None else build.op(left, x)
 
 
-adapt_reduce_sum = adapts("adapt-reduce-sum", on=["ReduceSum"], steps=[13])(_reduction)
-adapt_reduce = adapts("adapt-reduce", on=[op for op in REDUCTIONS if op != "ReduceSum"], steps=[18])(_reduction)
+adapt_reduce_sum = adapts("adapt-reduce-sum", on=["ReduceSum"], steps=[13])(reduction)
+adapt_reduce = adapts("adapt-reduce", on=[op for op in REDUCTIONS if op != "ReduceSum"], steps=[18])(reduction)
 
 
 @adapts("adapt-clip", on=["Clip"], steps=[11])
@@ -83,6 +83,8 @@ def adapt_clip(move: Move) -> Replacement:
             if bound is not None:
                 bounds[name] = float(np.ravel(bound)[0])
                 require_float32(bounds[name], name)
+        if bounds.get("min", -math.inf) > bounds.get("max", math.inf):  # As inputs they may cross, and max wins.
+            bounds["min"] = bounds["max"]
         return move.write(x, min=bounds.get("min"), max=bounds.get("max"))
 
     return build.first(attributes, lambda: clip_by_extremes(move))

@@ -26,8 +26,7 @@ def adapt_constant(move: Move) -> Replacement:
     return move.write() if tensor is None else move.build.weight(tensor)
 
 
-@adapts("adapt-shape", on=["Shape"], steps=[15])
-def adapt_shape(move: Move) -> Replacement:
+def shape_by_slice(move: Move) -> Replacement:
     """Write Shape's start and end as a Slice of the whole shape."""
     start, end = attr(move.node, "start", 0), attr(move.node, "end")
     if start == 0 and end is None:
@@ -36,6 +35,9 @@ def adapt_shape(move: Move) -> Replacement:
         start, end, _ = slice(start, end).indices(rank)
     whole = move.build.op("Shape", move.data)
     return idioms.slice_axis(move.build, whole, 0, start, idioms.TO_THE_END if end is None else end)
+
+
+adapt_shape = adapts("adapt-shape", on=["Shape"], steps=[15])(shape_by_slice)
 
 
 @adapts("adapt-reshape", on=["Reshape"], steps=[5, 14])
@@ -98,17 +100,17 @@ def adapt_split(move: Move) -> Replacement:
     if sizes is not None and not isinstance(sizes, Value):
         sizes = move.ints("split") or None
     if sizes is None and attr(node, "num_outputs") is not None:
-        sizes = _uneven_parts(move)
+        sizes = uneven_parts(move)
     if sizes is None:
         return move.write(move.data, split=None, num_outputs=count if move.target >= 18 else None)
     if not isinstance(sizes, Value):
         return move.write(move.data, split=sizes, num_outputs=None)
     return build.first(
-        lambda: move.write(move.data, split=sizes, num_outputs=None), lambda: _split_by_slices(move, sizes)
+        lambda: move.write(move.data, split=sizes, num_outputs=None), lambda: split_by_slices(move, sizes)
     )
 
 
-def _split_by_slices(move: Move, sizes: Value) -> list[Value | None]:
+def split_by_slices(move: Move, sizes: Value) -> list[Value | None]:
     build, axis = move.build, attr(move.node, "axis", 0)
     parts = [build.op("Gather", sizes, [index], axis=0) for index in range(len(move.node.outputs))]
     ends = list(itertools.accumulate(parts, lambda total, part: build.op("Add", total, part)))
@@ -116,7 +118,7 @@ def _split_by_slices(move: Move, sizes: Value) -> list[Value | None]:
     return [idioms.slice_axis(build, move.data, axis, *bounds) for bounds in zip(starts, ends, strict=True)]
 
 
-def _uneven_parts(move: Move) -> list[int] | Value | None:
+def uneven_parts(move: Move) -> list[int] | Value | None:
     """The sizes that `num_outputs` stands for: rounded up, and the last one smaller. None if they are equal."""
     build, axis, count = move.build, attr(move.node, "axis", 0), len(move.node.outputs)
     dim = idioms.shape_of(build, move.data)[axis]

@@ -70,13 +70,13 @@ def select_between_branches(node: Node, facts: Facts, build: Builder) -> Replace
     Holds when neither branch can fail. The results need equal ranks, and equal shapes too if data decides.
     """
     branches = _branches(node)
-    for body in branches:
-        require_safe(body, facts)
     for first, second in zip(*(body.outputs for body in branches), strict=True):
         if idioms.rank_of(build, first) != idioms.rank_of(build, second):
             raise Decline("its branches give results of different ranks")
         if facts.shape(first) != facts.shape(second) and not _depends_on_shapes_alone(input_at(node, 0), facts):
             raise Decline("the data decides between results of different shapes")
+    for body in branches:
+        require_safe(body, facts)
     condition = scalar(build, input_at(node, 0))
     build.remark(f"Both branches of {label(node)} now run for every input.")
     return [

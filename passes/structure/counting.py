@@ -46,6 +46,13 @@ def _increment(state: State) -> Value | None:
     return operands[1 - operands.index(state.before)] if state.before in operands else None
 
 
+def _constant_step(state: State, facts: Facts) -> int | None:
+    subtracts = produced_by(original(state.after), "Sub")
+    downward = subtracts is not None and original(input_at(subtracts, 0)) is state.before
+    step = facts.small_constant(input_at(subtracts, 1) if subtracts and downward else _increment(state))
+    return None if step is None or step.size != 1 else int(step.item()) * (-1 if downward else 1)
+
+
 def _hoisted(loop: Loop, value: Value, build: Builder, depth: int = 0) -> Value | None:
     """A value of the body that is the same in every iteration, computed before the loop."""
     if (known := build.facts.small_constant(value)) is not None:
@@ -82,9 +89,8 @@ def _line(loop: Loop, value: Value, build: Builder, depth: int = 0) -> _Line:
     if (fixed := _hoisted(loop, value, build)) is not None:
         return _Line(idioms.cast(build, scalar(build, fixed), _T.INT64), 0)
     for state in loop.states:
-        step = facts.small_constant(_increment(state)) if state.before is value else None
-        if step is not None and step.size == 1:
-            return replace(_line(loop, state.initial, build, depth + 1), step=int(step.item()))
+        if state.before is value and (step := _constant_step(state, facts)) is not None:
+            return replace(_line(loop, state.initial, build, depth + 1), step=step)
     if node is not None and is_op(node, "Cast", "Identity", *RESHAPES):
         return _line(loop, input_at(node, 0), build, depth + 1)
     if node is not None and is_op(node, "Add", "Sub"):

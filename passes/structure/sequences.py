@@ -16,7 +16,7 @@ from onnxfix.analysis import Facts
 from onnxfix.graph import attr, input_at, inputs, is_op, optional_input, produced_by, use_count
 from onnxfix.passes.structure import bodies, loops
 from onnxfix.passes.structure.loop import Loop, Redraft, State
-from onnxfix.rewrite import Builder, Decline, Replacement, idioms, rule
+from onnxfix.rewrite import Builder, Decline, Replacement, idioms, need, rule
 
 _MOST_MEMBERS = 1024
 
@@ -37,9 +37,10 @@ def _members(sequence: Value) -> list[Value] | None:
     return None if maker is None else inputs(maker)
 
 
-def _cut(sequence: Value, build: Builder) -> _Cut | None:
-    if (node := produced_by(bodies.original(sequence), "SplitToSequence")) is None:
-        return None
+def _cut(sequence: Value, build: Builder) -> _Cut:
+    if produced_by(bodies.original(sequence), "Loop"):
+        raise Decline("its list comes from a Loop that does more than append to it, and that cannot be unrolled")
+    node = need(produced_by(bodies.original(sequence), "SplitToSequence"), "its list is made at run time")
     whole, split = input_at(node, 0), optional_input(node, 1)
     axis = attr(node, "axis", 0) % idioms.rank_of(build, whole)
     if split is not None and idioms.rank_of(build, split):
@@ -63,7 +64,6 @@ def _construct(build: Builder, members: list[Value], dtype: ir.DataType) -> Valu
 def list_split_sequence(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Write a SplitToSequence into a fixed number of pieces as a Split."""
     cut = _cut(node.outputs[0], build)
-    assert cut is not None
     readers = [use.node for use in node.outputs[0].uses()]
     picks = [reader for reader in readers if is_op(reader, "SequenceAt")]
     answered_directly = all(is_op(reader, "SequenceAt", "SequenceLength", "ConcatFromSequence") for reader in readers)
@@ -124,7 +124,7 @@ def resolve_sequence_length(node: Node, facts: Facts, build: Builder) -> Replace
     if (members := _members(input_at(node, 0))) is not None:
         return build.constant(len(members), ir.DataType.INT64)
     with bodies.unjudged(build):
-        return (cut := _cut(input_at(node, 0), build)) and _count(cut, build)
+        return _count(_cut(input_at(node, 0), build), build)
 
 
 def _count(cut: _Cut, build: Builder) -> Value:
@@ -151,7 +151,7 @@ def resolve_sequence_at(node: Node, facts: Facts, build: Builder) -> Replacement
             if len({idioms.shape_of(build, member) for member in members}) > 1:
                 raise Decline("its position is computed at run time, and the members differ in shape")
             return build.op("Gather", bodies.stack(build, members), bodies.scalar(build, input_at(node, 1)), axis=0)
-        return (cut := _cut(input_at(node, 0), build)) and _piece(cut, bodies.scalar(build, input_at(node, 1)), build)
+        return _piece(_cut(input_at(node, 0), build), bodies.scalar(build, input_at(node, 1)), build)
 
 
 def _from_the_front(build: Builder, position: Value, count: Value) -> Value:
@@ -184,8 +184,7 @@ def resolve_sequence_concat(node: Node, facts: Facts, build: Builder) -> Replace
     with bodies.unjudged(build):
         if members := _members(input_at(node, 0)):
             return bodies.stack(build, members, axis) if stacks else idioms.concat(build, members, axis)
-        if (cut := _cut(input_at(node, 0), build)) is None:
-            return None
+        cut = _cut(input_at(node, 0), build)
         if not cut.drops_axis and not stacks and axis % idioms.rank_of(build, cut.whole) == cut.axis:
             return cut.whole
         if not cut.drops_axis and cut.size != 1:
