@@ -99,6 +99,8 @@ class _Conversion:
             if not emulator.comparable_outputs:
                 raise UsageError("Every output is empty or NaN, so --fp16 has nothing to measure. Use --sample.")
             errors = self._choose(emulator)
+        if self._sites and self._kept and min(self._workspace.targets).within("6.0-8.6"):
+            self._notes.append("before TensorRT 10 the builder picks each layer's precision, and may overrule these")
         result = self._result(errors, len(feeds), generated=not given)
         if self._sites:
             has_steps = self._has_steps()

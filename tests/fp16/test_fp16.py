@@ -7,12 +7,14 @@ from onnx.reference import ReferenceEvaluator
 
 import onnxfix
 from onnxfix import io
-from onnxfix.errors import UsageError
+from onnxfix.errors import MismatchError, UsageError
 from onnxfix.options import Options
+from onnxfix.passes.fp16 import convert as conversion
 from onnxfix.passes.fp16 import emulate, to_fp16
 from onnxfix.rewrite import Workspace
+from onnxfix.rewrite.weights import derived
 from onnxfix.targets import resolve_targets
-from tests.helpers import FIRE_MODEL, assert_equivalent, op_types, parse, random_floats
+from tests.helpers import FIRE_MODEL, ROOT, assert_equivalent, op_types, parse, random_floats
 
 HALF, FLOAT = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
 SQUARE = "(float[N, 8] x) => (float[N, 8] y)"
@@ -250,3 +252,17 @@ def test_samples_for_the_original_follow_an_edit_of_the_inputs():
     result = onnxfix.repair(model, target="rtx", fp16=True, rename={"x": "z"}, sample={"x": 300 + random_floats(2, 8)})
 
     assert half_results(result.model) == {"y"}
+
+
+def test_a_conversion_that_built_the_wrong_graph_is_not_kept(convert, monkeypatch):
+    monkeypatch.setattr(conversion, "derived", lambda _, sources, *rest: derived(np.negative, sources, *rest))
+
+    with pytest.raises(MismatchError, match="differs by"):
+        convert(parse(f"{SQUARE} {{ y = Mul(x, w) }}", weights={"w": random_floats(8)}))
+
+
+def test_the_nodes_of_a_local_function_are_converted():
+    result = onnxfix.repair(ROOT / "models" / "cases" / "local-functions.onnx", target="rtx", fp16=True)
+
+    assert result.report.fp16.converted > 0
+    assert not any("plugin" in line for line in result.report.fp16.lines())

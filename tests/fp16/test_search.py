@@ -22,9 +22,9 @@ def test_culprits_are_singled_out_even_from_a_poor_order():
     assert search(200, {3, 170})[0] == [3, 170]
 
 
-@given(st.sets(st.integers(0, 99_999), max_size=30))
+@given(st.sets(st.integers(0, 2999), max_size=30))
 def test_the_result_is_always_enough_and_the_trials_are_few(culprits):
-    kept, trials = search(100_000, culprits)
+    kept, trials = search(3000, culprits)
 
     assert culprits <= set(kept)
-    assert trials <= 42
+    assert trials <= 39
