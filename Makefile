@@ -36,6 +36,10 @@ agreement: $(VENV)/dev-installed
 repair-rate: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks.repair_rate
 
+docs: $(VENV)/dev-installed
+	$(BIN)/python -m onnxfix.targets.manual > docs/rules.md
+	$(BIN)/python -m onnxfix.manual > docs/rewrites.md
+
 clean:
 	rm -rf build dist fixed.onnx .venv*
 

@@ -74,6 +74,9 @@ class RepairJob:
                 stack.close()
                 staged = stack.enter_context(io.stage(repaired.model, destination))
             report = self._report(before, repaired)
+            if staged.data_name:  # Some releases read no external data, and only the file shows that it has any.
+                written = io.read_model(staged.path)
+                report.after = self._snapshot(written, Facts(written))
             report.fp16 = halved
             report.verification, report.inexact = verdicts
             report.declined += declined

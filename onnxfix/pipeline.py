@@ -118,7 +118,7 @@ class Pipeline:
         return again if len(still_left) <= len(_applying_to(left, aims)) else best
 
     def _best_attempt(self, simplified: Workspace, targets: Sequence[Target]) -> tuple[Workspace, list[Finding]]:
-        """The first opset that leaves no error and needs no costly form, or else the one that comes nearest."""
+        """The first opset that leaves no error and needs no inexact or costly form, or else the one that comes nearest."""
         blockers = _applying_to(simplified.blockers(), targets)
         best: tuple[tuple[int, ...], Workspace, list[Finding]] | None = None
         for opset in self._opsets(opset_of(simplified.model), targets, bool(blockers)):
@@ -133,10 +133,11 @@ class Pipeline:
                 attempt, (*self.passes.retype, *self.passes.lower, *self.passes.simplify), self._run_pass
             )
             left = attempt.blockers()
-            cost = (len(blocked_versions(left)), len(left), attempt.journal.detours)
+            inexact = sum(change.count for change in attempt.journal.changes.values() if change.inexact)
+            cost = (len(blocked_versions(left)), len(left), inexact, attempt.journal.detours)
             if best is None or cost < best[0]:
                 best = (cost, attempt, left)
-            if not attempt.journal.detours and not any(finding.repairable for finding in left):
+            if not any(cost[2:]) and not any(finding.repairable for finding in left):
                 break  # No other opset can do better.
         assert best is not None  # The model's own opset is always among those tried.
         return best[1], best[2]

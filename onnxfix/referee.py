@@ -46,7 +46,7 @@ class Referee:
         """The verdict on the exact rewrites, and the measured effect of those that --allow let in."""
         self._progress("verifying")
         changes = repaired.workspace.journal.changes
-        if NARROW_DOUBLE in changes and {NARROW_DOUBLE, *doubles._RULES}.intersection(self._options.allow):
+        if NARROW_DOUBLE in changes and {NARROW_DOUBLE, *doubles.RULES}.intersection(self._options.allow):
             changes[NARROW_DOUBLE].inexact = True
         inexact = [name for name, change in changes.items() if change.inexact]
         if not inexact:

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from onnxfix.manual import rewrites_page
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,3 +47,7 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
 
     assert [link for link in links if not (page.parent / link).exists()] == []
     assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text()
+
+
+def test_the_page_of_rewrites_is_current():
+    assert (ROOT / "docs" / "rewrites.md").read_text() == rewrites_page(), "run: make docs"

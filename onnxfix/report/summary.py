@@ -22,7 +22,7 @@ def summary(report: Report, ranges: Ranges) -> str:
         ],
         "Found": list(_kinds(report.before.findings, ranges)) or ["nothing that the target refuses"],
         "Changed": list(_changes(report)),
-        "Verified": report.verification.lines() if report.verification else ["not at all (--no-verify)"],
+        "Verified": list(_verified(report)),
         "Inexact": list(_inexact(report)),
         "FP16": report.fp16.lines() if report.fp16 else [],
         "Cache": report.calibration.lines() if report.calibration else [],
@@ -81,6 +81,15 @@ def _changes(report: Report) -> Iterator[str]:
         yield f"what grew, and may cost time: {listed((f'{op} +{growth[op]:,}' for op in grown), 6)}"
     if wide := sum(len(group.tensors) for group in report.int64):
         yield f"int64 stays in {counted(wide, 'tensor')}; --report says why"
+
+
+def _verified(report: Report) -> Iterator[str]:
+    if report.verification is None:
+        yield "not at all (--no-verify)"
+        return
+    headline, *details = report.verification.lines()
+    yield f"before the conversion to FP16: {headline}" if report.fp16 else headline
+    yield from details
 
 
 def _inexact(report: Report) -> Iterator[str]:
