@@ -132,12 +132,13 @@ def stack_growing_state(node: Node, facts: Facts, build: Builder) -> Replacement
         return None
     if not runs_at_least_once(loop, facts):
         raise Decline("it may not run at all, and then the shape of what it appends is undefined")
-    with Redraft(loop, build) as new:
+    with bodies.unjudged(build), Redraft(loop, build) as new:
         for state in growing:
             del new.states[state]
         replaced, stacks = new.finish(new.twin(piece) for piece, _ in growing.values())
-    for (state, (_, axis)), stacked in zip(growing.items(), stacks, strict=True):
-        replaced[state.final] = build.op("Concat", state.initial, bodies.joined(build, stacked, 0, axis), axis=axis)
+        for (state, (_, axis)), stacked in zip(growing.items(), stacks, strict=True):
+            pieces = bodies.joined(build, stacked, 0, axis)
+            replaced[state.final] = build.op("Concat", state.initial, pieces, axis=axis)
     return [replaced.get(value) for value in node.outputs]
 
 

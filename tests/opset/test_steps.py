@@ -1,0 +1,43 @@
+"""The table of reviewed steps against onnx's own history."""
+
+import collections
+
+import onnx
+import pytest
+
+from onnxfix.errors import UsageError
+from onnxfix.passes.opset import move, steps
+from tests.opset.moving import moved, single
+
+
+def history():
+    versions = collections.defaultdict(list)
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if schema.domain == "" and schema.since_version <= steps.NEWEST_REVIEWED:
+            versions[schema.name].append(schema.since_version)
+    return {(op_type, version) for op_type, found in versions.items() for version in sorted(found)[1:]}
+
+
+def test_every_step_of_the_opsets_we_claim_is_reviewed():
+    assert sorted(history() - steps.KEPT - steps.ADAPTED) == []
+
+
+def test_the_table_lists_only_real_steps_and_each_once():
+    known = {step for step in steps.KEPT if step[1] < onnx.defs.onnx_opset_version()}
+
+    assert sorted(known - history()) == []
+    assert sorted(steps.KEPT & steps.ADAPTED) == []
+
+
+def test_steps_are_found_in_both_directions():
+    assert steps.steps_between("Resize", 10, 17) == steps.steps_between("Resize", 17, 10) == {11, 13}
+    assert steps.steps_between("Resize", 9, 12) == {10, 11}
+    assert steps.steps_between("Resize", 13, 17) == set()
+
+
+@pytest.mark.parametrize("op_text", ["Relu(x)", "Softmax(x)"])
+def test_a_step_that_nobody_reviewed_blocks_the_move(op_text, monkeypatch):
+    monkeypatch.setattr(move, "KEPT", steps.KEPT - {("Relu", 13), ("Softmax", 11)})
+
+    with pytest.raises(UsageError, match=r"does not know how \w+ changed in opset 1"):
+        moved(single(op_text, 10), 13)
