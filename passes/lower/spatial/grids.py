@@ -148,7 +148,7 @@ def lower_roi_align(node: Node, facts: Facts, build: Builder) -> Replacement:
         found = _taps(positions.clip(0, length - 1), Filter())
         taps.append([(pixels.at_most(length - 1), counts * (weights or 1)) for pixels, weights in found])
     build.assume("the image and the regions of a RoiAlign are finite")
-    if "unsupported-operator" not in build.refusals and "rtx-missing-kernel" not in build.refusals:
+    if node.version is not None:
         build.costly()
     samples = _sampled(build, data, Term(build, input_at(node, 2)).along(0, 3), taps)
     return samples if ratio == 1 else build.op("AveragePool", samples, kernel_shape=[ratio] * 2, strides=[ratio] * 2)

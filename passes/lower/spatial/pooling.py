@@ -12,12 +12,16 @@ from onnx_ir import Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import static_shape
-from onnxfix.graph import attr, input_at, optional_input, produced_by, use_count
+from onnxfix.graph import attr, input_at, optional_input, use_count
 from onnxfix.passes.lower.spatial.drafts import Margins, as_written, filled_like, padded, reshaped, trimmed
 from onnxfix.passes.lower.spatial.terms import Term, count_to, extent, joined, total, whole
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
 from onnxfix.rewrite.idioms import dtype_of, rank_of, shape_of, slice_axis
 from onnxfix.symbolic import Dim
+
+# No release has MaxPool's indices, so the pool is lowered before its MaxUnpool. If its windows do not overlap,
+# it leaves its input and its windows on the indices under this key.
+_TILES = "onnxfix.tiles"
 
 
 @dataclass(frozen=True)
@@ -183,6 +187,8 @@ def lower_max_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
         for rival, place in rivals:
             wins = build.op("Greater", rival, best)
             best, where = build.op("Where", wins, rival, best), build.op("Where", wins, place, where)
+    if not attr(node, "storage_order") and all(window.span <= window.stride for window in windows):
+        where.meta[_TILES] = (data, windows)
     return [best, where]
 
 
@@ -263,12 +269,11 @@ def max_unpool_as_comparison(node: Node, facts: Facts, build: Builder) -> Replac
     Holds when the indices come from a MaxPool whose windows do not overlap, and the result has that pool's input shape.
     """
     data, indices = input_at(node, 0), input_at(node, 1)
-    pool = produced_by(indices, "MaxPool")
-    if pool is None or attr(pool, "storage_order") or facts.shape(data) != facts.shape(indices):
+    source, windows = indices.meta.get(_TILES, (None, ()))
+    if source is None or source.graph is None or any(isinstance(window.before, Term) for window in windows):
         return None
-    source, windows = input_at(pool, 0), _windows(pool, build)
     wanted = facts.dims(joined(build, _unpooled_shape(node, build)))
-    if wanted != list(shape_of(build, source)) or any(window.span > window.stride for window in windows):
+    if wanted != list(shape_of(build, source)) or facts.shape(data) != facts.shape(indices):
         return None
     for window in windows[::-1]:
         places = count_to(extent(build, source, window.axis)) + window.before
