@@ -5,7 +5,8 @@ from onnxfix.rewrite import Pass, rules_in
 
 PREPARE = [Pass(mixed.NAME, mixed.SUMMARY, mixed.promote_operands)]
 PASSES = [
-    # Quantization goes first: it leaves small integers behind, which the next two passes know how to carry.
+    # Quantization goes first: it leaves small integers behind, for the later passes to carry.
+    Pass(quantization.REQUANTIZE, quantization.REQUANTIZE_SUMMARY, quantization.requantize),
     Pass(quantization.NAME, quantization.SUMMARY, quantization.legalize_quantization),
     Pass(doubles.NAME, doubles.SUMMARY, doubles.narrow_double),
     Pass(small_types.NAME, small_types.SUMMARY, small_types.widen_small_types),

@@ -12,7 +12,7 @@ from onnxfix.text import quoted
 
 NAME = "narrow-double"
 SUMMARY = "Store and compute doubles as floats."
-_RULES = ("io-type", "unsupported-type", "weights-type", "random-type")
+RULES = ("io-type", "unsupported-type", "weights-type", "random-type")
 _FLOAT = np.finfo(np.float32)
 
 
@@ -21,7 +21,7 @@ def narrow_double(workspace: Workspace) -> None:
     facts = workspace.facts
     doubles = [value for value in named_values(workspace.model.graph) if facts.dtype(value) == DataType.DOUBLE]
     names = {value.name for value in doubles}
-    if not doubles or not any(found.rule in _RULES and found.tensor in names for found in workspace.blockers()):
+    if not doubles or not any(found.rule in RULES and found.tensor in names for found in workspace.blockers()):
         return
     for value in doubles:
         if (obstacle := _obstacle(value, workspace)) is not None:

@@ -13,7 +13,7 @@ from onnx_ir import DataType, Node, Value
 from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import Array
 from onnxfix.graph import attr, constant_tensor, input_at, optional_input, produced_by
-from onnxfix.passes.types.numbers import is_marked, mark_whole
+from onnxfix.passes.types.numbers import is_our_cast, mark_whole
 from onnxfix.rewrite import Builder, Decline, need
 from onnxfix.rewrite.idioms import cast, rank_of, reshape, shape_of
 from onnxfix.rewrite.weights import derived
@@ -145,7 +145,7 @@ def _before_adding(build: Builder, stored: Value, zero: Value) -> Value | None:
     """The steps that `stored_from` was given, if it added this very zero point."""
     narrowing = produced_by(stored, "Cast")
     addition = produced_by(narrowing and narrowing.inputs[0], "Add")
-    if addition is None or not is_marked(addition.outputs[0]):
+    if addition is None or not is_our_cast(stored):
         return None
     added, wanted = (build.facts.small_constant(value) for value in (addition.inputs[1], zero))
     return addition.inputs[0] if added is not None and wanted is not None and np.array_equal(added, wanted) else None

@@ -23,7 +23,7 @@ from onnxfix.rewrite.idioms import cast, dtype_of, rank_of, shape_of
 
 _RESIZES = ("Resize", "Upsample")
 _PRODUCTS = ("Einsum", "Gemm", "MatMul")
-_LONGEST_RANKED_AXIS = 1024  # Ranking compares every pair of elements.
+_MOST_PAIRS = 2**26
 _LARGEST_EXPONENT = 64
 
 
@@ -42,6 +42,15 @@ def _through_float(node: Node, build: Builder, operands: Sequence[Value]) -> lis
 
 def _magnitude(value: Value, facts: Facts) -> float:
     return max(map(abs, whole_range(value, facts) or symbolic.UNBOUNDED))
+
+
+def _afford(build: Builder, node: Node, pairs: Value) -> None:
+    """The exact forms of TopK and MatMul hold every pair of elements at once."""
+    shape = shape_of(build, pairs)
+    if (count := math.prod(dim for dim in shape if isinstance(dim, int))) > _MOST_PAIRS:
+        raise Decline(f"its integers may exceed 2^24, and an exact form takes a tensor of {count:,} elements")
+    if not all(isinstance(dim, int) for dim in shape):
+        build.remark(f"An integer {node.op_type} now holds all pairs of elements at once: mind the largest input size.")
 
 
 @lowering("integer-formula", on=["Abs", "Clip", "Neg", "PRelu", "ReduceL1", "Relu", "Sign"])
@@ -111,14 +120,13 @@ def integer_argmax_by_equality(node: Node, facts: Facts, build: Builder) -> Repl
 
 @lowering("integer-topk-by-rank", on=["TopK"])
 def integer_topk_by_rank(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Order integers by how many others each exceeds, a count that float holds exactly. For short, fixed axes."""
+    """Order integers by how many others each exceeds, a count that float holds exactly."""
     if not _at_fault(node, facts, build):
         return None
     x = input_at(node, 0)
     axis = attr(node, "axis", -1) % rank_of(build, x)
-    if symbolic.bounds(shape_of(build, x)[axis])[1] > _LONGEST_RANKED_AXIS:
-        raise Decline(f"its integers may exceed 2^24, and its axis may be longer than {_LONGEST_RANKED_AXIS}")
     exceeds = build.op("Greater", build.op("Unsqueeze", x, axes=[axis + 1]), build.op("Unsqueeze", x, axes=[axis]))
+    _afford(build, node, exceeds)
     ranks = build.op("ReduceSum", cast(build, exceeds, DataType.FLOAT), axes=[axis + 1], keepdims=0)
     positions = build.copy(node, inputs=[ranks, *node.inputs[1:]])[1]
     if node.graph is not None and not use_count(node.outputs[0]):
@@ -137,7 +145,7 @@ def integer_matmul_as_sum(node: Node, facts: Facts, build: Builder) -> Replaceme
         left = build.op("Unsqueeze", left, axes=[left_rank])
         right = build.op("Unsqueeze", right, axes=[right_rank - 2]) if left_rank > 1 else right
     products = build.op("Mul", left, right)
-    build.remark("An integer MatMul is written as Mul and ReduceSum, which holds every product in memory at once.")
+    _afford(build, node, products)
     return build.op("ReduceSum", products, axes=[rank_of(build, products) - min(right_rank, 2)], keepdims=0)
 
 

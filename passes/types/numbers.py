@@ -21,8 +21,10 @@ def mark_whole(value: Value, bounds: Bounds) -> Value:
     return value
 
 
-def is_marked(value: Value | None) -> bool:
-    return value is not None and _RANGE in value.meta
+def is_our_cast(value: Value) -> bool:
+    """Whether a rewrite cast marked numbers back to their old type, for a later pass to take the Cast out."""
+    narrowing = produced_by(value, "Cast")
+    return narrowing is not None and _RANGE in input_at(narrowing, 0).meta
 
 
 def whole_range(value: Value, facts: Facts) -> Bounds | None:

@@ -61,7 +61,7 @@ def float16_in_float(node: Node, facts: Facts, build: Builder) -> Replacement:
 @lowering("scalar-by-squeeze", on=["Reshape"])
 def scalar_by_squeeze(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Make a scalar with Squeeze, where Reshape would need an empty constant for its shape."""
-    if "empty-tensor" not in build.refusals or facts.rank(node.outputs[0]) != 0:
+    if build.refusals.isdisjoint(("empty-operand", "empty-tensor")) or facts.rank(node.outputs[0]) != 0:
         return None
     data = input_at(node, 0)
     return build.op("Squeeze", data, axes=range(rank)) if (rank := rank_of(build, data)) else data

@@ -13,6 +13,7 @@ from onnxfix.graph import constant_tensor, input_at, inputs, is_op, produced_by,
 from onnxfix.operators import QUANTIZERS, RESHAPES
 from onnxfix.passes.types import quantized_operators as operators
 from onnxfix.passes.types.grids import Grid, int8_node, int8_pair, quantized_steps, steps_of, stored_from
+from onnxfix.passes.types.numbers import is_our_cast
 from onnxfix.rewrite import Builder, Decline, Replacement, Workspace, need
 from onnxfix.rewrite.driver import live_nodes
 from onnxfix.rewrite.idioms import cast, dtype_of
@@ -24,6 +25,7 @@ from onnxfix.rewrite.workspace import place_of
 NAME = "quantization"
 SUMMARY = "Write quantization as symmetric INT8 pairs where that is exact, and otherwise imitate it in float."
 REQUANTIZE = "requantize-symmetric"
+REQUANTIZE_SUMMARY = "With --allow: keep asymmetric Q/DQ in INT8, on a coarser symmetric grid that covers its range."
 _ALLOWING = (REQUANTIZE, "qdq-unsigned", "qdq-zero-point")
 _SUMMARIES = {
     "expand-quantized-operator": "Write an operator on quantized integers as a float one between Q/DQ pairs.",
@@ -31,7 +33,7 @@ _SUMMARIES = {
     "symmetric-int8": "Write Q/DQ in the INT8 form that the parser reads.",
     "dequantize-weights": "Store quantized weights as the floats that they stand for.",
     "imitate-quantization": "Imitate quantization in float, with Round and Clip.",
-    REQUANTIZE: "Replace an asymmetric grid by a coarser symmetric one that covers it.",
+    REQUANTIZE: REQUANTIZE_SUMMARY,
 }
 _NO_LONGER_INT8 = (
     "Quantization that the target cannot run is imitated in float: the results are the same, but those layers are no "
@@ -52,21 +54,26 @@ class _Way:
     must_be_legal: bool = False  # Otherwise what it drafts is left for later steps to lower.
 
 
-def legalize_quantization(workspace: Workspace) -> None:
+def requantize(workspace: Workspace) -> None:
+    if not set(_ALLOWING).isdisjoint(workspace.options.allow):
+        legalize_quantization(workspace, may_requantize=True)
+
+
+def legalize_quantization(workspace: Workspace, may_requantize: bool = False) -> None:
     known = operators.AS_PAIRS.keys() | operators.IN_FLOAT.keys() | {("", op) for op in QUANTIZERS}
     if any((node.domain, node.op_type) in known for node in walk(workspace.model.graph)):
-        _Legalization(workspace).run()
+        _Legalization(workspace, may_requantize).run()
 
 
 class _Legalization:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, may_requantize: bool) -> None:
         self._workspace, self._facts = workspace, workspace.facts
         # Unless it was asked for, 7.x is not worth a model's INT8.
         self._versions = frozenset(
             target.name for target in workspace.targets if workspace.options.target or target.within("8.0+")
         )
         self._has_int8 = all(target.within("8.0+") for target in workspace.targets if target.name in self._versions)
-        self._may_requantize = self._has_int8 and not set(_ALLOWING).isdisjoint(workspace.options.allow)
+        self._may_requantize = self._has_int8 and may_requantize
 
     def run(self) -> None:
         workspace, start = self._workspace, self._workspace.revision
@@ -119,7 +126,11 @@ class _Legalization:
     def _for_activation(self, node: Node) -> Iterator[_Way]:
         if not is_op(node, "DequantizeLinear") or constant_tensor(input_at(node, 0)) is not None:
             return
-        if self._is_refused(node) or self._is_refused(produced_by(node.inputs[0], "QuantizeLinear")):
+        quantizer = produced_by(stored := input_at(node, 0), "QuantizeLinear")
+        # Bytes that no QuantizeLinear made are about to be carried as floats.
+        if quantizer is None and (is_our_cast(stored) or self._facts.dtype(stored) == DataType.UINT8):
+            yield _Way("imitate-quantization", _imitated_activation)
+        elif self._is_refused(node) or self._is_refused(quantizer):
             if self._has_int8:
                 yield _Way("symmetric-int8", _symmetric_activation, must_be_legal=True)
             if self._may_requantize:

@@ -15,7 +15,7 @@ from onnxfix.analysis import Facts
 from onnxfix.graph import attr, constant_tensor, input_at, inputs, is_op, named_values, produced_by, subgraphs, walk
 from onnxfix.operators import COMPARISONS, RESHAPES
 from onnxfix.passes.types import wrapping
-from onnxfix.passes.types.numbers import is_marked
+from onnxfix.passes.types.numbers import is_our_cast
 from onnxfix.passes.types.retyping import is_port, retype
 from onnxfix.rewrite import Decline, Workspace
 from onnxfix.rewrite.workspace import place_of
@@ -78,7 +78,8 @@ def _refused_regions(workspace: Workspace) -> list[_Region]:
     chosen = []
     for region in regions:
         touched = [*region.values, *(value for node in region.nodes for value in node.outputs)]
-        if any(value.name in tensors for value in touched) or any(map(_is_our_cast, region.values)):
+        ours = any(is_our_cast(value) and not value.is_graph_output() for value in region.values)
+        if ours or any(value.name in tensors for value in touched):
             try:
                 _check(region, workspace.facts)
                 chosen.append(region)
@@ -86,12 +87,6 @@ def _refused_regions(workspace: Workspace) -> list[_Region]:
                 for node in region.nodes:
                     workspace.decline(NAME, node, str(reason))
     return chosen
-
-
-def _is_our_cast(value: Value) -> bool:
-    """Imitated quantization ends in a Cast to the old type, which was never meant to stay inside the model."""
-    narrowing = produced_by(value, "Cast")
-    return narrowing is not None and is_marked(narrowing.inputs[0]) and not value.is_graph_output()
 
 
 def _unbindable(workspace: Workspace) -> set[str | None]:
