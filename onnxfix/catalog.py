@@ -11,11 +11,10 @@ from onnxfix.errors import UsageError
 from onnxfix.options import Options
 from onnxfix.passes import int32, lower, opset, simplify, structure, transposes, types
 from onnxfix.rewrite import Pass, Rule, rule_pass
-from onnxfix.rewrite.driver import lower_refused
+from onnxfix.rewrite.driver import LOWER, lower_refused
 from onnxfix.text import quoted, suggestion
 
 ENTRY_POINT_GROUP = "onnxfix.passes"
-LOWER = "lower"
 CHANGE_OPSET = "change-opset"
 
 

@@ -118,7 +118,7 @@ class Pipeline:
         return again if len(still_left) <= len(_applying_to(left, aims)) else best
 
     def _best_attempt(self, simplified: Workspace, targets: Sequence[Target]) -> tuple[Workspace, list[Finding]]:
-        """The first opset that leaves no error and needs no inexact or costly form, or else the one that comes nearest."""
+        """The first opset that leaves no error and needs no inexact or costly form, or else the nearest to that."""
         blockers = _applying_to(simplified.blockers(), targets)
         best: tuple[tuple[int, ...], Workspace, list[Finding]] | None = None
         for opset in self._opsets(opset_of(simplified.model), targets, bool(blockers)):

@@ -11,7 +11,6 @@ from onnxfix.text import counted, listed, printable, quoted
 
 Ranges = Callable[[Iterable[str]], str]
 _MOST_KINDS = 4
-_GROWING_PASSES = ("lower", "change-opset")
 
 
 def summary(report: Report, ranges: Ranges) -> str:
@@ -73,11 +72,13 @@ def _changes(report: Report) -> Iterator[str]:
     counts: dict[str, int] = {}
     for change in sorted(report.changes, key=lambda change: change.in_pass != "lower"):
         name = change.name if change.in_pass in ("lower", "edit") else change.in_pass
-        counts[name] = counts.get(name, 0) + change.count
-    yield listed((name if count == 1 else f"{name} ({count:,})" for name, count in counts.items()), 8)
+        if name != "change-opset":
+            counts[name] = counts.get(name, 0) + change.count
+    if counts:
+        yield listed((name if count == 1 else f"{name} ({count:,})" for name, count in counts.items()), 8)
     growth = {op: count - before.operators.get(op, 0) for op, count in after.operators.items()}
     grown = sorted((op for op, added in growth.items() if added > 0), key=lambda op: -growth[op])
-    if grown and any(change.in_pass in _GROWING_PASSES and change.name != change.in_pass for change in report.changes):
+    if grown and (after.nodes > before.nodes or any(change.in_pass == "lower" for change in report.changes)):
         yield f"what grew, and may cost time: {listed((f'{op} +{growth[op]:,}' for op in grown), 6)}"
     if wide := sum(len(group.tensors) for group in report.int64):
         yield f"int64 stays in {counted(wide, 'tensor')}; --report says why"

@@ -14,6 +14,7 @@ from onnxfix.rewrite.rule import Decline, Rule, RuleTable
 from onnxfix.rewrite.workspace import Workspace, place_of
 from onnxfix.targets import Target
 
+LOWER = "lower"
 _MAX_ROUNDS = 24
 _REWRITES_PER_NODE = 64  # A backstop for rules from other packages that undo each other.
 
@@ -138,5 +139,8 @@ def _lower(workspace: Workspace, node: Node, versions: frozenset[str]) -> bool:
     found = legalizer.lower(node, build, declined)
     if found is None or not workspace.replace(node, build, found[1]):
         return False
-    workspace.record(found[0].name, found[0].summary, place, inexact=bool(legalizer.inexact))
+    rule = found[0]
+    workspace.record(rule.name, rule.summary, place, inexact=bool(legalizer.inexact))
+    if rule.kind == "lowering":  # Also where a change of opset called for it.
+        workspace.journal.changes[rule.name].in_pass = LOWER
     return True

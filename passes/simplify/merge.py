@@ -118,6 +118,20 @@ def merge_gather_unsqueeze(node: Node, facts: Facts, build: Builder) -> Replacem
     return build.copy(inner, inputs=[inner.inputs[0], index.reshape(1)])
 
 
+@rule("merge-slice-squeeze", on=["Squeeze"])
+def merge_slice_squeeze(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write a Slice of one element, and the Squeeze of that axis, as a Gather."""
+    inner, rank = produced_by(node.inputs[0], "Slice"), facts.rank(input_at(node, 0))
+    if inner is None or not rank or not only_reader_of(input_at(node, 0)) or facts.ints(inner, "steps", [1]) != [1]:
+        return None
+    starts, sliced = facts.ints(inner, "starts"), facts.ints(inner, "axes", [0])
+    if not starts or not sliced or len(starts) > 1 or starts[0] < 0:
+        return None
+    if [axis % rank for axis in facts.ints(node, "axes") or ()] != [sliced[0] % rank]:
+        return None
+    return build.op("Gather", input_at(inner, 0), starts[0], axis=sliced[0] % rank)
+
+
 @rule("merge-not-into-where", on=["Where"])
 def merge_not_into_where(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Swap a Where's choices instead of negating its condition."""

@@ -88,3 +88,19 @@ def remove_empty_parts(node: Node, facts: Facts, build: Builder) -> Replacement:
         part for part in inputs(node) if (shape := facts.shape(part)) is None or shape[axis : axis + 1 or None] != (0,)
     ]
     return build.copy(node, inputs=kept) if 0 < len(kept) < len(node.inputs) else None
+
+
+@rule("remove-zero-state", on=["GRU", "LSTM", "RNN"])
+def remove_zero_state(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Leave out an initial state that is all zeros, as it is by default. Exporters build it from the batch size."""
+    kept = [None if index in (5, 6) and _is_zeros(value, facts) else value for index, value in enumerate(node.inputs)]
+    return None if kept == list(node.inputs) else build.copy(node, inputs=kept)
+
+
+def _is_zeros(value: Value | None, facts: Facts) -> bool:
+    while (mover := produced_by(value, *RESHAPES, "Expand", "Gather", "Slice", "Split", "Tile")) is not None:
+        value = mover.inputs[0]
+    if (filler := produced_by(value, "ConstantOfShape")) is not None:
+        return attr(filler, "value") is None or not attr(filler, "value").numpy().any()
+    constant = facts.small_constant(value)
+    return constant is not None and not constant.any()

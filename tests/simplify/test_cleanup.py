@@ -43,6 +43,7 @@ def simplified(model, target="8.6", **options):
         ("a = Slice(x, second, end, second) y = Slice(a, first, last, second)", ["Slice", "Slice"]),
         ("a = Concat<axis=1>(x, x) y = Concat<axis=-2>(a, x)", ["Concat"]),
         ("a = Gather<axis=2>(x, index) y = Unsqueeze(a, last)", ["Gather"]),
+        ("a = Slice(x, first, second, last) y = Squeeze(a, last)", ["Gather"]),
         ("c = Less(x, zero) n = Not(c) y = Where(n, x, one)", ["Less", "Where"]),
         ("s = Shape(x) e = Expand(one, s) y = Sub(e, x)", ["Sub"]),
         ("y = Identity(x)", ["Identity"]),
@@ -123,6 +124,25 @@ def test_integer_division_by_zero_is_left_for_run_time():
     )
 
     assert op_types(simplified(model)) == ["Div", "Add"]
+
+
+@pytest.mark.parametrize(("fill", "left"), [(0, 1), (1, 5)])
+def test_an_initial_state_is_left_out_only_if_it_is_zero(fill, left):
+    model = parse(
+        f"""(float[H, N, 2] x) => (float[H, 1, N, 3] y) {{
+            shape = Shape(x)
+            batch = Gather(shape, one)
+            state_shape = Concat<axis=0>(one, batch, three)
+            state = ConstantOfShape<value=float[1] {{{fill}}}>(state_shape)
+            y = GRU<hidden_size=3>(x, w, r, , , state)
+        }}""",
+        weights={"one": [1], "three": [3], "w": random_floats(1, 9, 2), "r": random_floats(1, 9, 3)},
+    )
+
+    result = simplified(model)
+
+    assert len(result.graph.node) == left
+    assert_equivalent(model, result, SIZES)
 
 
 def normalized(linear, weights, channels):
