@@ -30,6 +30,7 @@ _RUNS = 3
 _RUNS_FOR_TINY_INPUTS = 9
 _TINY = 64
 _MAX_SAMPLES = 16
+_SATURATING = frozenset({"Clip", "HardSigmoid", "HardSwish", "Max", "Min"})
 
 
 def compare_files(
@@ -71,6 +72,12 @@ def find_feeds(path: FilePath, samples: Iterable[Sample] = (), count: int = 3) -
 def _nothing_accepted(search: Search) -> str:
     cause = search.failure or "its inputs are too large"
     return f"the original ran on none of the generated inputs ({cause}). Give it real ones with --sample"
+
+
+def _further_styles(model: onnx.ModelProto) -> list[str]:
+    """Values that reach the corners of this model's operators."""
+    saturates = any(node.op_type in _SATURATING for node in protos.all_nodes(model))
+    return ["ties"] * has_steps_on_values(model) + ["saturating"] * saturates
 
 
 def _is_light(model: onnx.ModelProto) -> bool:
@@ -152,7 +159,7 @@ class _Comparison:
             search = Search(ports, hints, run)
             sizes = [math.prod(dim if isinstance(dim, int) else _TINY for dim in port.dims or ()) for port in ports]
             count = _RUNS_FOR_TINY_INPUTS if sum(sizes) < _TINY and len(model.graph.node) < 100 else _RUNS
-            generated = list(search.trials(count, ties=has_steps_on_values(model), large=_is_light(model)))
+            generated = list(search.trials(count, styles=_further_styles(model), large=_is_light(model)))
         if not generated and not trials:
             raise RuntimeFailure(_nothing_accepted(search), search.failure.kind if search.failure else "failed")
         self.result.size_multiple = search.multiple

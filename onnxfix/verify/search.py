@@ -65,8 +65,8 @@ class Search:
         """Why the first try that failed did."""
         self.multiple = 1
 
-    def trials(self, count: int, *, ties: bool = False, large: bool = False) -> Iterator[Trial]:
-        """Up to `count` trials, then one with tied values and one at large sizes if asked."""
+    def trials(self, count: int, *, styles: Sequence[str] = (), large: bool = False) -> Iterator[Trial]:
+        """Up to `count` trials, then one in each of these further styles of values, and one at large sizes if asked."""
         if count <= 0 or (first := self._first()) is None:
             return
         yield first
@@ -75,9 +75,10 @@ class Search:
         for seed in range(1, count):
             if trial := self._later(seed):
                 yield trial
-        if ties and (trial := self._attempt(self._used[-1], count, self._caution, "ties")) and trial.quality == 1:
-            yield trial
-        if large and (trial := self._large(count + 1)):
+        for seed, style in enumerate(styles, count):
+            if (trial := self._attempt(self._used[-1], seed, self._caution, style)) and trial.quality == 1:
+                yield trial
+        if large and (trial := self._large(count + len(styles))):
             yield trial
 
     def unvaried(self) -> dict[str, int]:

@@ -20,6 +20,7 @@ STYLES: dict[str, Callable[[np.random.Generator, Shape], Any]] = {
     "signed": lambda rng, shape: rng.uniform(-1, 1, shape),
     "above one": lambda rng, shape: rng.uniform(1, 4, shape),
     "pixels": lambda rng, shape: rng.uniform(0, 255, shape),
+    "saturating": lambda rng, shape: rng.standard_normal(shape) * 20,
     "ties": lambda rng, shape: rng.integers(-6, 7, shape) / 2,  # Tells > from >=, and one rounding mode from another.
 }
 CAUTIONS = range(4)

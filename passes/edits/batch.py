@@ -43,6 +43,10 @@ def free_batch(workspace: Workspace) -> Mapping | None:
     for node in list(graph):
         follower.visit(node)
     axes = {name_of(value): follower.declare(value, name) for value in graph.outputs}
+    if not workspace.options.verify:
+        workspace.journal.notes["--dynamic-batch infers where the batch lies, and only verification confirms it."] = (
+            None
+        )
     return RowByRow([name_of(value) for value in sources], axes, baked)
 
 

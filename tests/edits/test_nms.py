@@ -61,12 +61,26 @@ def test_every_field_that_the_plugins_require_is_written():
     batched = plugin_of(repair(head(), nms={"iou_threshold": 0.5, "max_boxes": 10}, target="7.2"))[1]
 
     assert efficient == {
-        **{"background_class": -1, "box_coding": 0, "max_output_boxes": 100, "score_activation": 0},
-        **{"iou_threshold": pytest.approx(0.45), "score_threshold": pytest.approx(0.25), "plugin_version": b"1"},
+        "background_class": -1,
+        "box_coding": 0,
+        "max_output_boxes": 100,
+        "score_activation": 0,
+        "iou_threshold": pytest.approx(0.45),
+        "score_threshold": pytest.approx(0.25),
+        "plugin_version": b"1",
     }
     assert batched == {
-        **{"shareLocation": 1, "backgroundLabelId": -1, "numClasses": 3, "topK": 60, "keepTopK": 10, "scoreBits": 16},
-        **{"scoreThreshold": 0.25, "iouThreshold": 0.5, "isNormalized": 1, "clipBoxes": 0, "plugin_version": b"1"},
+        "shareLocation": 1,
+        "backgroundLabelId": -1,
+        "numClasses": 3,
+        "topK": 60,
+        "keepTopK": 10,
+        "scoreBits": 16,
+        "scoreThreshold": 0.25,
+        "iouThreshold": 0.5,
+        "isNormalized": 1,
+        "clipBoxes": 0,
+        "plugin_version": b"1",
     }
 
 

@@ -88,8 +88,9 @@ def test_token_ids_span_the_table_and_masks_are_padded(save):
 
 
 def test_lengths_fit_the_sequence_and_scales_are_near_one(save):
-    model = """(int64[batch, L] input, int64[batch] input_lengths, float[3] scales) => (int64[batch, L] y, int64[batch] n,
-        float[3] s) { y = Neg(input)\n n = Neg(input_lengths)\n s = Neg(scales) }"""
+    model = """(int64[batch, L] input, int64[batch] input_lengths, float[3] scales)
+        => (int64[batch, L] y, int64[batch] n, float[3] s) {
+        y = Neg(input)\n n = Neg(input_lengths)\n s = Neg(scales) }"""
     for feed in find_feeds(save(model)):
         assert feed["input_lengths"].min() >= 1 and feed["input_lengths"].max() == feed["input"].shape[1]
         assert ((feed["scales"] > 0.5) & (feed["scales"] < 2)).all()

@@ -9,10 +9,19 @@ from tests.helpers import LONG, assert_close, cases, parse, random_feed, random_
 
 WEIGHTS = {
     **{name: np.float32(value) for name, value in {"zero": 0, "half": 0.5, "six": 6, "big": 1e6, "tiny": 1e-6}.items()},
-    **{"top": np.int64([0, 0, 1, 0, 0, 0, 0, 0]), "bottom": np.int64([0, 0, 0, 0, 0, 0, 1, 0])},
-    **{"at0": np.int64([0]), "at1": np.int64([1]), "at2": np.int64([2]), "at3": np.int64([3]), "at64": np.int64([64])},
-    **{"end": np.int64([2**63 - 1]), "wrapped": np.int64([-1]), "twice": np.float32([1, 1, 2, 2])},
-    **{"one_row": np.int64([1, -1]), "w": random_floats(3, 3, 3, 3), "two": np.int64(2)},
+    "top": np.int64([0, 0, 1, 0, 0, 0, 0, 0]),
+    "bottom": np.int64([0, 0, 0, 0, 0, 0, 1, 0]),
+    "at0": np.int64([0]),
+    "at1": np.int64([1]),
+    "at2": np.int64([2]),
+    "at3": np.int64([3]),
+    "at64": np.int64([64]),
+    "end": np.int64([2**63 - 1]),
+    "wrapped": np.int64([-1]),
+    "twice": np.float32([1, 1, 2, 2]),
+    "one_row": np.int64([1, -1]),
+    "w": random_floats(3, 3, 3, 3),
+    "two": np.int64(2),
 }
 RESIZE = 'y = Resize<mode="linear", coordinate_transformation_mode="{}">(x, , twice)'
 HALVE = "p = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(x); "
@@ -40,6 +49,10 @@ FAULTS = {
     "half-pixel for asymmetric": (RESIZE.format("asymmetric"), RESIZE.format("half_pixel")),
     "small output beside a large one": ("y = Mul(x, tiny)", "t = Abs(x); y = Mul(t, tiny)"),
     "lost upper bound": ("y = Clip(x, zero, six)", "y = Relu(x)"),
+    "lost upper bound behind a small factor": (
+        "t = Div(x, six); y = Clip(t, zero, six)",
+        "t = Div(x, six); y = Relu(t)",
+    ),
     "right for positive values only": ("y = LeakyRelu(x)", "y = Relu(x)"),
     "halves rounded up": ("y = Round(x)", "t = Add(x, half); y = Floor(t)"),
     "> for >=": ("y = GreaterOrEqual(x, zero)", "y = Greater(x, zero)"),
@@ -73,7 +86,7 @@ _SWAPS = {"Add": "Sub", "Sub": "Add", "Mul": "Div", "Div": "Mul", "Relu": "Abs",
 
 
 def mutate(model, rng):
-    """Swap an operator, shift an integer attribute by one, or scale a small float weight by 1.02."""
+    """Swap an operator, shift an integer attribute by one, or scale a float weight by 1.02."""
     graph = model.graph
     nodes = [node for node in graph.node if node.op_type in _SWAPS]
     integers = [a for node in graph.node for a in node.attribute if a.type in (a.INT, a.INTS) and a.name != "to"]
@@ -87,7 +100,8 @@ def mutate(model, rng):
             onnx.numpy_helper.from_array(np.asarray(onnx.numpy_helper.to_array(place) * np.float32(1.02)), place.name)
         )
     elif place is not None and place.ints:
-        place.ints[int(rng.integers(len(place.ints)))] += 1
+        index = int(rng.integers(len(place.ints)))
+        place.ints[index] = min(place.ints[index] + 1, 2**63 - 1)
     elif place is not None:
         place.i += 1
 
