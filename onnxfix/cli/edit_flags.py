@@ -52,7 +52,7 @@ def edit_options(args: argparse.Namespace) -> dict[str, Any]:
         "inputs": args.inputs,
         "outputs": args.outputs,
         "rename": _unique("--rename", [_renaming(text) for text in args.rename]),
-        "normalize": None if args.normalize is None else _mean_and_std(args.normalize),
+        "normalize": None if args.normalize is None else mean_and_std(args.normalize),
         "uint8_input": args.uint8_input,
         "nms": _nms(args),
     }
@@ -86,7 +86,7 @@ def _unique(flag: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _mean_and_std(text: str) -> tuple[list[float], list[float]]:
+def mean_and_std(text: str) -> tuple[list[float], list[float]]:
     """Two lists with a comma between them, or the means and as many deviations with commas throughout."""
     try:
         parts = [[float(number) for number in re.split(r"[:/;\s]+", part.strip())] for part in text.split(",")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _STEP_FUNCTIONS = frozenset(
 )
 _TENSORS_PER_RUN = 400
 _NUDGES = (5e-7, 5e-6, 5e-6)  # With the margin, still well inside the tolerance.
+_SCALE_NUDGE = 1e-5
 _NOISE_MARGIN = 4
 _USELESS_NOISE = 0.05
 
@@ -79,6 +81,9 @@ class Diagnosis:
         try:
             with self._pair.reference() as run:
                 nearby = [run(_nudged(self._trial.feed, *nudge)) for nudge in enumerate(_NUDGES)]
+            for variant in _with_nudged_scales(self._pair.original.proto):
+                with self._pair.reference(variant=variant) as run:
+                    nearby.append(run(self._trial.feed))
         except RuntimeFailure:
             return None
         excused = []
@@ -186,6 +191,22 @@ def _nudged(feed: Feed, seed: int, share: float) -> Feed:
             moved = value * (1 + rng.uniform(-size, size, value.shape))
             nudged[name] = np.where(_is_round(value.astype(np.float64), 16), value, moved).astype(value.dtype)
     return nudged
+
+
+def _with_nudged_scales(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
+    """Quantized operators round inside themselves, where no tensor can be pinned and no input's last bits reach.
+
+    Their scales are moved one way and then the other, so that every value next to a tie tips over in one of the two.
+    """
+    quantized = (node for node in protos.all_nodes(model) if node.op_type.startswith(("QLinear", "QGemm")))
+    names = {name for node in quantized for name in node.input}
+    for direction in (1, -1) if names else ():
+        variant, rng = protos.copy_of(model), np.random.default_rng(0)
+        for name, tensor in protos.constants(variant.graph).items():
+            if name in names and tensor.data_type == TensorProto.FLOAT and not tensor.external_data:
+                moved = onnx.numpy_helper.to_array(tensor) * (1 + direction * rng.uniform(-1, 1) * _SCALE_NUDGE)
+                tensor.CopyFrom(onnx.numpy_helper.from_array(np.asarray(moved, np.float32), tensor.name))
+        yield variant
 
 
 def _distance(first: Any, second: Any) -> Any:

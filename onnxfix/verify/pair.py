@@ -36,9 +36,9 @@ class Pair:
         return feed
 
     @contextlib.contextmanager
-    def reference(self, extra_outputs: Iterable[str] = ()) -> Iterator[Runner]:
-        """Runs the original on the candidate's inputs."""
-        with self.original.open(extra_outputs) as run:
+    def reference(self, extra_outputs: Iterable[str] = (), variant: onnx.ModelProto | None = None) -> Iterator[Runner]:
+        """Runs the original, or a variant of it, on the candidate's inputs."""
+        with self.original.open(extra_outputs, variant) as run:
             for mapping, before in zip(self.mappings, self.interfaces(), strict=False):
                 run = mapping.wrap(run, before)
             yield run

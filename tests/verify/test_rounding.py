@@ -68,6 +68,22 @@ def test_an_ill_conditioned_model_is_judged_by_its_own_noise(compare):
     assert strict.verdict == "different"
 
 
+def test_ties_inside_a_quantized_operator_are_excused_and_a_wrong_scale_is_not(compare):
+    weights = {"s": np.float32(0.1), "out": np.float32(3), "off": np.float32(3.03), "z": np.uint8(128)}
+    weights["w"] = np.random.default_rng(0).integers(0, 256, (16, 3000), np.uint8)
+    head = "(uint8[N, 16] x) => (uint8[N, 3000] y)"
+    original = f"{head} {{ y = QLinearMatMul(x, s, z, w, s, z, out, z) }}"
+    expanded = (
+        "a = DequantizeLinear(x, s, z)\n b = DequantizeLinear(w, s, z)\n m = MatMul(a, b)\n y = QuantizeLinear(m, "
+    )
+
+    right, wrong = (
+        compare(original, f"{head} {{ {expanded}{scale}, z) }}", weights=weights) for scale in ("out", "off")
+    )
+
+    assert (right.verdict, wrong.verdict) == ("same", "different") and "last bits" in right.notes[0]
+
+
 def test_the_original_alone_sets_the_precision_asked_for(compare):
     half = "(float16[N, 8] x) => (float16[N, 8] y) {{ y = {} }}"
     weights = {"n": np.float16(7), "inverse": np.float16(1 / 7)}
