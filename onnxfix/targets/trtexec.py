@@ -44,8 +44,11 @@ def trtexec_command(
         words.append("--explicitBatch")
     if target.within("6.0-8.2"):  # The default of 16 MiB is too small for most models.
         words.append("--workspace=1024")
-    if target.within("6.0-10"):  # Later networks are strongly typed: the model's own types decide.
-        if _is_half(model) if fp16 is None else fp16:
+    half = _is_half(model) if fp16 is None else fp16
+    if target.within("10") and half and calibration_cache is None:
+        words.append("--stronglyTyped")  # With --fp16 the nodes that the model keeps in float could run in float16.
+    elif target.within("6.0-10"):  # Later networks are always strongly typed.
+        if half:
             words.append("--fp16")
         if calibration_cache is not None or (_is_quantized(model) if quantized is None else quantized):
             words.append("--int8")

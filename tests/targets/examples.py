@@ -21,7 +21,7 @@ class Example:
 
     def model(self):
         text = f"({self.inputs}) => ({self.outputs}) {{ {self.nodes} }}"
-        return parse(text, self.opset, self.weights, domains={"custom": 1})
+        return parse(text, self.opset, self.weights, domains={"custom": 1, "com.microsoft": 1})
 
 
 def ints(*values):
@@ -164,6 +164,17 @@ EXAMPLES = [
     Example("loop-early-exit", FROM_7, f"{MATRIX}, bool c", loop("n", STOP_EARLY), weights={"n": np.int64(5)}),
     Example("loop-early-exit", "", f"{MATRIX}, bool c", loop("n", "on = Identity(go)"), weights={"n": np.int64(5)}),
     Example("loop-scan-length", "8.5-11.x, rtx", f"{MATRIX}, bool c", loop("n", STOP_EARLY), weights={"n": np.int64(2**63 - 1)}),
+    Example("loop-iteration-number", "7.0-8.5", f"{MATRIX}, bool c", loop("n", "on = Identity(go) g = Gather(s, i)"), weights={"n": np.int64(2)}),
+    Example("loop-iteration-number", "7.0-7.1", f"{MATRIX}, bool c", loop("n", "on = Less(i, n)"), weights={"n": np.int64(2)}),
+    Example("loop-without-state", "7.1-7.2", f"{MATRIX}, bool c", "y = Loop(n, c) <body = b(int64 i, bool go) => (bool on, float u) { on = Identity(go) u = Neg(x) }>", weights={"n": np.int64(2)}),
+    Example("if-result-lookup", "8.2-8.5", f"{MATRIX}, bool c", branches("Mul(x, node_of_p_w)", "Neg(x)"), weights={"node_of_p_w": ones(3)}),
+    Example("if-result-lookup", "", f"{MATRIX}, bool c", branches("Mul(x, w)", "Neg(x)"), weights={"w": ones(3)}),
+    Example("foreign-namesake", "10.15-11.x, rtx", MATRIX, "y = com.microsoft.RotaryEmbedding(x, x, x, x)"),
+    Example("slice-int32-steps", "10.0-11.x, rtx", f"{MATRIX}, int32[1] s", "y = Slice(x, a, b, a, s)", weights={name: value.astype(np.int32) for name, value in SLICE.items()}),
+    Example("resize-axes", "7.0-11.x, rtx", DYNAMIC, 'y = Resize<axes=[2,3]>(x, "", "", s)', 18, {"s": ints(8, 8)}),
+    Example("deconv-output-shape", FROM_7, IMAGE, "y = ConvTranspose<strides=[2,2], output_shape=[8,8]>(x, w)", weights={"w": ones(2, 1, 3, 3)}),
+    Example("deconv-output-shape", "7.0", IMAGE, "y = ConvTranspose<strides=[2,2], output_shape=[8,8]>(x, w)", weights={"w": ones(2, 1, 4, 4)}),
+    Example("deconv-output-padding", "7.0-8.4", "float[1,2,4] x", "y = ConvTranspose<strides=[2], output_padding=[1]>(x, w)", weights={"w": ones(2, 1, 2)}),
     Example("scan-8", "7.0", "float[1,2,3] x", 'y = Scan<num_scan_inputs=1, body = b(float[3] e) => (float[3] o) { o = Relu(e) }>("", x)', 8),
     Example("rnn-activations", FROM_7, "float[4,1,3] x", 'y = RNN<hidden_size=2, direction="bidirectional", activations=["Tanh","Relu"]>(x, w, r)', weights=RNN),
     Example("rnn-layout", FROM_7, "float[1,4,3] x", 'y = RNN<hidden_size=2, direction="bidirectional", layout=1>(x, w, r)', 14, RNN),

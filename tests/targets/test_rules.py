@@ -70,6 +70,7 @@ def test_each_case_gets_the_finding_for_its_error(case):
 
 
 def test_whole_networks_get_no_findings_from_a_version_that_takes_them():
+    # The U-Net has a resize mode that no release takes.
     networks = [case for case in cases() if case["kind"] == "architecture" and case["name"] != "net-unet"]
     for case in networks:
         assert check_model(read_model(case["path"]), targets=["11", "rtx"]).findings == (), case["name"]

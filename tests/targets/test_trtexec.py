@@ -46,7 +46,8 @@ def test_precision_flags_follow_the_model_until_networks_are_strongly_typed():
     )
     half = STATIC.replace("float", "float16")
 
-    assert (flags(quantized, "8.6"), flags(half, "10.3")) == (["--int8"], ["--fp16"])
+    assert (flags(quantized, "8.6"), flags(half, "8.6")) == (["--int8"], ["--fp16"])
+    assert flags(half, "10.3") == ["--stronglyTyped"]
     assert flags(quantized, "11.0") == flags(half, "rtx") == flags(half, "10.3", fp16=False) == []
     assert flags(STATIC, "8.6", calibration_cache="a.cache") == ["--int8", "--calib=a.cache"]
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 
 from onnx_ir import Graph, Node, Value
 
 from onnxfix.analysis.fact import INT32_MAX, Shape
-from onnxfix.graph import attr, input_at, optional_input, produced_by
+from onnxfix.graph import attr, constant_tensor, input_at, inputs, is_op, optional_input, produced_by, subgraphs
 from onnxfix.report.findings import Severity
 from onnxfix.targets.rule import Problem, Problems, rule
 from onnxfix.targets.versions import ALL, Versions, span
@@ -15,6 +16,10 @@ from onnxfix.targets.view import View, shape_text
 from onnxfix.text import quoted
 
 _DECIDE = "Decide the condition in advance, and keep only that branch."
+_BROADCASTING = (
+    *("Add", "And", "Cast", "Div", "Equal", "Greater", "GreaterOrEqual", "Identity", "Less", "LessOrEqual"),
+    *("Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Sub", "Where"),
+)
 
 
 def _branch_outputs(node: Node) -> Iterator[tuple[Value, Value]]:
@@ -24,7 +29,10 @@ def _branch_outputs(node: Node) -> Iterator[tuple[Value, Value]]:
 @rule("if-condition-not-constant", on=["If"], parser="7.1-7.2", advice=_DECIDE)
 def if_condition_not_constant(node: Node, view: View) -> Problems:
     """7.1 and 7.2 choose the branch while parsing, so the condition must be a stored constant."""
-    return view.computed(node, 0, "condition")
+    same_ranks = all(view.rank(first) == view.rank(second) for first, second in _branch_outputs(node))
+    decided = view.constant(input_at(node, 0)) is not None
+    for problem in view.computed(node, 0, "condition"):
+        yield dataclasses.replace(problem, repairable=decided or same_ranks)
 
 
 @rule("if-branch-shapes-differ", on=["If"], parser="8.0-11", builder="rtx", wrong="8.0", advice=_DECIDE)
@@ -68,6 +76,37 @@ def if_shared_output_name(node: Node, view: View) -> Problems:
             return
 
 
+@rule(
+    "if-result-lookup", on=["If"], parser="8.2", wrong="8.4-8.5", advice="End each branch with an Identity per result."
+)
+def if_result_lookup(node: Node, view: View) -> Problems:
+    """The importer finds a branch's results by the start of layer names, and in the order of the layers.
+
+    It goes astray if another name begins with that of a result's node, as with `cond/mul` and `cond/mul/y:0`, or if
+    several results are not made in order, by a node each, and unread within the branch.
+    """
+    conditional = view.tensor_in(input_at(node, 0))
+    if conditional and any(map(_confuses_lookup, subgraphs(node))):
+        yield Problem("has a branch whose results the parser mistakes for other values", conditional)
+
+
+def _confuses_lookup(branch: Graph) -> bool:
+    def layer_name(node: Node) -> str:
+        return node.name or f"node_of_{node.outputs[0].name}"
+
+    makers = [value.producer() for value in branch.outputs]
+    layers = [node for node in branch if not is_op(node, "Constant")]
+    if len(makers) > 1 and (makers != [n for n in layers if n in makers] or any(v.uses() for v in branch.outputs)):
+        return True
+    stored = {value.name or "" for node in layers for value in inputs(node) if constant_tensor(value) is not None}
+    return any(
+        name.startswith(layer_name(maker))
+        for maker in makers
+        if maker in layers and maker is not None
+        for name in [*stored, *(layer_name(node) for node in layers if node is not maker)]
+    )
+
+
 def _uncounted_in(node: Node, view: View) -> Versions:
     """The releases that see no trip count. From 8.5 a huge stored one counts as none."""
     trips = optional_input(node, 0)
@@ -88,20 +127,56 @@ def _has_scan_outputs(node: Node) -> bool:
     return len(node.outputs) > len(node.inputs) - 2
 
 
-@rule("loop-iteration-number", on=["Loop"], parser="7.0+", wrong="7.0", advice="Carry a counter through the loop.")
+@rule("loop-iteration-number", on=["Loop"], parser="7.0+", wrong="7.0-8.5", advice="Carry a counter through the loop.")
 def loop_iteration_number(node: Node, view: View) -> Problems:
     """The body may read its iteration number only if the loop has a trip count.
 
-    7.1 never provides it, and 7.0 gives the trip count in its place.
+    7.0 gives the trip count in its place, 7.1 never provides it, and 7.2 to 8.5 give a vector instead of a scalar.
     """
-    counter = attr(node, "body").inputs[0]
-    if counter.uses() or counter.is_graph_output():
-        refusing = _uncounted_in(node, view) | span("7.1")
-        yield Problem(
-            "reads its iteration number, which the parser does not provide", refusing, severity=Severity.PARSER
-        )
-        text = "reads its iteration number, and gets the trip count"
-        yield Problem(text, span("7.0") & ~refusing, severity=Severity.WRONG_RESULT)
+    body: Graph = attr(node, "body")
+    counter = body.inputs[0]
+    if not counter.uses() and not counter.is_graph_output():
+        return
+    refusing = _uncounted_in(node, view) | span("7.1")
+    yield Problem("reads its iteration number, which the parser does not provide", refusing, severity=Severity.PARSER)
+    misread = [("gets the trip count", "7.0")]
+    if view.rank(counter) == 0 and _rank_matters(counter, body, view):
+        misread.append(("gets it with an extra dim", "7.2-8.5"))
+    for result, versions in misread:
+        text = f"reads its iteration number, and {result}"
+        yield Problem(text, span(versions) & ~refusing, severity=Severity.WRONG_RESULT)
+
+
+def _rank_matters(scalar: Value, body: Graph, view: View) -> bool:
+    """Whether a vector of one element in place of this scalar changes a shape, other than the condition's."""
+    pending, seen = [scalar], {scalar}
+    while pending:
+        value = pending.pop()
+        if value in body.outputs[1:]:
+            return True
+        for reader, index in value.uses():
+            if is_op(reader, "Reshape") and index == 0:
+                continue
+            if not is_op(reader, *_BROADCASTING):
+                return True
+            if not view.rank(result := reader.outputs[0]) and result not in seen:
+                seen.add(result)
+                pending.append(result)
+    return False
+
+
+@rule("loop-scan-count", on=["Loop"], parser="7.0", advice="Give the loop exactly one scan output.")
+def loop_scan_count(node: Node, view: View) -> Problems:
+    """The importer of 7.0 reads exactly one scan output."""
+    if (count := len(node.outputs) - len(node.inputs[2:])) != 1:
+        yield Problem(f"has {count} scan outputs, where the parser reads exactly one")
+
+
+@rule("loop-without-state", on=["Loop"], parser="7.1-7.2", advice="Carry a value through the loop.")
+def loop_without_state(node: Node, view: View) -> Problems:
+    """The importer needs at least one carried value."""
+    if len(node.inputs) <= 2:
+        yield Problem("carries no value")
 
 
 @rule("loop-condition-missing", on=["Loop"], parser="7.0+", advice="Give the loop the condition `true`.")
@@ -111,7 +186,7 @@ def loop_condition_missing(node: Node, view: View) -> Problems:
         yield Problem("has no condition input, but its body reads one")
 
 
-@rule("loop-early-exit", on=["Loop"], wrong="7.0+", advice="Run a fixed number of iterations.", repairable=False)
+@rule("loop-early-exit", on=["Loop"], wrong="7.0+", advice="Run a fixed number of iterations.")
 def loop_early_exit(node: Node, view: View) -> Problems:
     """7.x ignores the condition that the body computes. Later, scan outputs still have the trip count's length."""
     if _may_stop_early(node, view):
@@ -144,7 +219,7 @@ def loop_shape_changes(node: Node, view: View) -> Problems:
             yield Problem(text, repairable=view.constant(optional_input(node, 0)) is not None)
 
 
-@rule("scan-8", on=["Scan"], parser="7.0+", advice="Use opset 9 or later.", repairable=False)
+@rule("scan-8", on=["Scan"], parser="7.0+", advice="Use opset 9 or later.")
 def scan_8(node: Node, view: View) -> Problems:
     """The Scan of opset 8 is read from 7.1, and only without sequence lengths."""
     if view.opset(node) == 8:

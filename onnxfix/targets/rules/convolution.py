@@ -17,7 +17,7 @@ _BOTH = ("Conv", "ConvTranspose")
 @rule("conv-kernel-not-constant", on=["Conv"], parser="7.2", builder="6.0-7.1", advice="Store it as an initializer.")
 def conv_kernel_not_constant(node: Node, view: View) -> Problems:
     """Before 8.0 a Conv needs its kernel as a stored constant, not behind Identity, Cast or Reshape."""
-    return view.computed(node, 1, "kernel")
+    return view.computed(node, 1, "kernel", always=True)
 
 
 @rule("deconv-kernel-not-constant", on=["ConvTranspose"], parser="6.0-8.0", advice="Store it as an initializer.")
@@ -28,10 +28,12 @@ def deconv_kernel_not_constant(node: Node, view: View) -> Problems:
     """
     kernel, channels = view.dim(input_at(node, 1), 1), view.dim(input_at(node, 0), 1)
     confused = isinstance(kernel, int) and isinstance(channels, int) and kernel * attr(node, "group", 1) != channels
-    return view.computed(node, 1, "kernel", ALL if confused or attr(node, "output_padding") else span("6.0-7.2"))
+    return view.computed(
+        node, 1, "kernel", ALL if confused or attr(node, "output_padding") else span("6.0-7.2"), always=True
+    )
 
 
-@rule("conv-kernel-varies", on=_BOTH, builder="8.0-8.5", advice="Use MatMul, or TensorRT 8.6.", repairable=False)
+@rule("conv-kernel-varies", on=_BOTH, builder="8.0-8.5", advice="Use MatMul, or TensorRT 8.6.")
 def conv_kernel_varies(node: Node, view: View) -> Problems:
     """Before 8.6 a computed kernel must still be the same in every run."""
     kernel = input_at(node, 1)
@@ -90,7 +92,6 @@ def pads_beside_auto_pad(node: Node, view: View) -> Problems:
     builder="7",
     unknown="8.0-11",
     advice="Fix the channel dim in the input (--shape), or in the Reshape before the node.",
-    repairable=False,
 )
 def conv_dynamic_channels(node: Node, view: View) -> Problems:
     """The number of input channels must be fixed: always for ConvTranspose, and for Conv at least in 7.x."""
@@ -145,34 +146,53 @@ def _explicit(node: Node) -> bool:
     return bool(attr(node, "auto_pad", "NOTSET") == "NOTSET")
 
 
-@rule("deconv-output-shape", on=["ConvTranspose"], parser="7.1+", wrong="7.0", advice="Give explicit pads instead.")
+@rule("deconv-output-shape", on=["ConvTranspose"], parser="7.1+", wrong="7.0+", advice="Give explicit pads instead.")
 def deconv_output_shape(node: Node, view: View) -> Problems:
     """The parser turns `output_shape` into pads while parsing, which needs fixed spatial dims.
 
-    7.0 also crops only at the end, and before 8.5 the attribute may list only the spatial dims.
+    It crops an odd pixel at the end, where ONNX does at the start; 7.0 crops only at the end. Before 8.5 the
+    attribute may list only the spatial dims.
     """
     wanted = attr(node, "output_shape")
     if wanted is None or not _explicit(node):
         return
     padding = _net_padding(node, view)
-    if padding is None or min(padding[0], default=0) < 0:
-        yield Problem("has an output_shape from which the parser cannot work out pads")
-    elif len(wanted) > len(padding[0]) > 0:
-        yield Problem("has an output_shape that includes the batch and channel dims", span("7.0-8.4"))
-    elif any(padding[0]) or min(padding[1], default=0) < 0 or any(attr(node, "pads", ())):
-        yield Problem("has an output_shape that the parser reaches by other padding than ONNX's", span("7.0"))
+    starts, ends = padding or ([], [])
+    extra = attr(node, "output_padding", (0,) * len(ends))
+    refusing = misreading = 0
+    if padding is None or min(starts, default=0) < 0:
+        refusing, misreading = span("7.1+"), span("7.0")
+    elif len(wanted) > len(starts) > 0:
+        refusing, misreading = span("7.1-8.4"), span("7.0")
+    if any(end + more > start for start, end, more in zip(starts, ends, extra, strict=True)):
+        misreading = ALL & ~refusing
+    elif any(starts) or min(ends, default=0) < 0 or any(attr(node, "pads", ())):
+        misreading = span("7.0")
+    yield Problem("has an output_shape from which the parser cannot work out pads", refusing, severity=Severity.PARSER)
+    text = "has an output_shape that the parser reaches by other padding than ONNX's"
+    yield Problem(text, misreading, severity=Severity.WRONG_RESULT)
 
 
-@rule("deconv-output-padding", on=["ConvTranspose"], parser="7.0", wrong="7.0", advice="Subtract it from the end pads.")
+@rule(
+    "deconv-output-padding",
+    on=["ConvTranspose"],
+    parser="7.0",
+    wrong="7.0-8.4",
+    advice="Subtract it from the end pads.",
+)
 def deconv_output_padding(node: Node, view: View) -> Problems:
-    """7.0 appends zeros for `output_padding`, without kernel or bias. In 1-D, and in depth, it refuses it."""
+    """7.0 appends zeros for `output_padding`, without kernel or bias, and refuses it in 1-D and in depth.
+
+    7.1 to 8.4 read past the end of a 1-D one.
+    """
     padding = attr(node, "output_padding", ())
+    text = f"has {setting('output_padding', padding)}"
     if len(padding) == 1 or (len(padding) == 3 and padding[0]):
-        yield Problem(f"has {setting('output_padding', padding)}", severity=Severity.PARSER)
+        yield Problem(text, span("7.0"), severity=Severity.PARSER)
     elif any(padding):
-        yield Problem(
-            f"has {setting('output_padding', padding)}, which is filled with zeros", severity=Severity.WRONG_RESULT
-        )
+        yield Problem(f"{text}, which is filled with zeros", span("7.0"), severity=Severity.WRONG_RESULT)
+    if len(padding) == 1:
+        yield Problem(f"{text}, of which the parser reads two values", span("7.1-8.4"), severity=Severity.WRONG_RESULT)
 
 
 @rule("deconv-auto-pad", on=["ConvTranspose"], wrong="7.1+", advice="Give explicit pads instead of auto_pad.")

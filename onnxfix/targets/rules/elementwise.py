@@ -41,7 +41,6 @@ def range_start_not_constant(node: Node, view: View) -> Problems:
     on=_RANDOM,
     parser="7.0+",
     advice="Draw floats, and cast them.",
-    repairable=False,
 )
 def random_type(node: Node, view: View) -> Problems:
     """Random numbers come only as float or float16."""

@@ -55,6 +55,14 @@ def slice_steps_missing(node: Node, view: View) -> Problems:
             yield Problem("has int32 bounds but no steps")
 
 
+@rule("slice-int32-steps", on=["Slice"], parser="rtx", builder="10-11", advice="Make the bounds int64.")
+def slice_int32_steps(node: Node, view: View) -> Problems:
+    """The importer widens int32 starts and ends to int64, but not computed steps, and then mixes the two."""
+    steps = optional_input(node, 4)
+    if view.dtype(steps) is DataType.INT32:
+        yield Problem("has computed steps of type int32", view.tensor_in(steps), steps)
+
+
 @rule("slice-bounds", on=["Slice"], wrong="7", advice="Bring the bounds into range; reverse with Gather.")
 def slice_bounds(node: Node, view: View) -> Problems:
     """Bounds outside the dim are clamped wrongly, above all when the slice runs backwards.
@@ -71,7 +79,14 @@ def slice_bounds(node: Node, view: View) -> Problems:
     yield Problem("has bounds outside the dim, which are clamped wrongly", versions)
 
 
-@rule("slice-empty", on=["Slice"], parser="8.0-8.2", builder="7", advice="Drop the Slice and whatever reads it.")
+@rule(
+    "slice-empty",
+    on=["Slice"],
+    parser="8.0-8.2",
+    builder="7",
+    advice="Drop the Slice and whatever reads it.",
+    repairable=False,
+)
 def slice_empty(node: Node, view: View) -> Problems:
     """A Slice that ends before it starts gets a negative length before 8.4. 7.0 has no empty tensors at all."""
     for length, start, end, step in _cuts(node, view):
@@ -104,8 +119,7 @@ def gather_elements_dynamic(node: Node, view: View) -> Problems:
     on=["ScatterElements", "ScatterND"],
     parser="10+",
     wrong="8",
-    advice="Gather, combine, and scatter without a reduction if the indices are unique.",
-    repairable=False,
+    advice="Combine the updates first, and scatter without a reduction.",
 )
 def scatter_reduction(node: Node, view: View) -> Problems:
     """8.x ignores `reduction` and overwrites. Later only ScatterElements has it, through a plugin.
@@ -119,10 +133,10 @@ def scatter_reduction(node: Node, view: View) -> Problems:
             f"has {setting('reduction', reduction)}", span("10+" if node.op_type == "ScatterND" else "10.0, rtx")
         )
     elif reduction and node.op_type == "ScatterND":
-        yield Problem("has a reduction attribute, which may not even be 'none'", span("10.0-10.8"), repairable=True)
+        yield Problem("has a reduction attribute, which may not even be 'none'", span("10.0-10.8"))
 
 
-@rule("scatter-size", on=["Scatter", "ScatterElements"], parser="8.2+", advice="Scatter in parts.", repairable=False)
+@rule("scatter-size", on=["Scatter", "ScatterElements"], parser="8.2+", advice="Scatter in parts.")
 def scatter_size(node: Node, view: View) -> Problems:
     """The indices may not be longer than the data in any dim."""
     data, indices = (view.shape(input_at(node, index)) or () for index in (0, 1))

@@ -26,7 +26,6 @@ def batchnorm_not_constant(node: Node, view: View) -> Problems:
     parser="8.5.2+",
     wrong="6.0-8.5.1",
     advice=_EVAL_MODE,
-    repairable=False,
 )
 def batchnorm_training(node: Node, view: View) -> Problems:
     """`training_mode` is ignored before 8.5.2, and refused from then on."""

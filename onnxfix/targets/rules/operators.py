@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 from onnx_ir import Node
 
-from onnxfix.graph import graphs, inputs, optional_input, schema_of
+from onnxfix.graph import attr, graphs, inputs, optional_input, schema_of
 from onnxfix.targets.operators import IMPORTERS
 from onnxfix.targets.rule import RULES, Problem, Problems, rule
 from onnxfix.targets.rules.plugins import may_be_plugin
@@ -13,12 +13,14 @@ from onnxfix.targets.versions import ALL, Versions, describe, span
 from onnxfix.targets.view import View
 from onnxfix.text import quoted
 
-# Their output's size depends on the data, or nothing older computes the same.
-_WITHOUT_EQUIVALENT = frozenset(
-    """Bernoulli BitCast Compress DFT DeformConv Det ImageDecoder MaxRoiPool MaxUnpool Multinomial NonMaxSuppression
-    NonZero RandomNormal RandomNormalLike RegexFullMatch RoiAlign StringConcat StringNormalizer StringSplit
-    TfIdfVectorizer Unique""".split()  # noqa: SIM905
+# Nothing older computes the same.
+_WITHOUT_EQUIVALENT = (
+    *("Bernoulli", "BitCast", "DeformConv", "Det", "ImageDecoder", "MaxRoiPool", "Multinomial", "NonMaxSuppression"),
+    *("RandomNormal", "RandomNormalLike", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"),
+    *("TfIdfVectorizer", "Unique"),
 )
+# The inputs that decide the size of the result. There is an equivalent only if they do not depend on data.
+_SIZED_BY = {"Col2Im": (1, 2), "Compress": (1,), "MelWeightMatrix": (0, 1), "NonZero": (0,), "STFT": (1,)}
 _EMPTY_INPUT_FAILS = {
     "Clip": {1: "7.0+", 2: "7"},
     "Conv": {2: "7.0+"},
@@ -75,9 +77,17 @@ def unsupported_operator(node: Node, view: View) -> Problems:
         text = "is an operator that no TensorRT parser has"
     else:
         text = "is neither a standard operator nor a known plugin"
-    standard = node.domain == "com.microsoft" or (not node.domain and schema_of(op, view.opset(node)) is not None)
-    counts_a_shape = op == "NonZero" and not any(map(view.is_fed, inputs(node)))
-    yield Problem(text, lacking, repairable=standard and (op not in _WITHOUT_EQUIVALENT or counts_a_shape))
+    yield Problem(text, lacking, repairable=_has_equivalent(node, view))
+
+
+def _has_equivalent(node: Node, view: View) -> bool:
+    if node.domain:
+        return node.domain == "com.microsoft"
+    if node.op_type == "RoiAlign":
+        return bool(attr(node, "mode", "avg") == "avg" and attr(node, "sampling_ratio"))
+    sizes = (optional_input(node, index) for index in _SIZED_BY.get(node.op_type, ()))
+    standard = schema_of(node.op_type, view.opset(node)) is not None and node.op_type not in _WITHOUT_EQUIVALENT
+    return standard and not any(value is not None and view.is_fed(value) for value in sizes)
 
 
 @rule("local-function", subject="operator", parser="6.0-8.6", advice="Inline the model's functions.")
@@ -108,9 +118,20 @@ def _not_built_in(node: Node) -> Versions:
 )
 def foreign_domain(node: Node, view: View) -> Problems:
     """An operator of another domain has a standard operator's name, and is imported as that operator."""
-    if node.domain and node.op_type in IMPORTERS and not calls_function(node, view.model):
+    if node.domain and node.op_type in IMPORTERS and not calls_function(node, view.model) and not _differs(node):
         text = f"belongs to {quoted(node.domain)}, but the parser imports it as the standard operator"
         yield Problem(text, IMPORTERS[node.op_type])
+
+
+@rule("foreign-namesake", subject="operator", parser="10.14+", advice="Write it out with standard operators.")
+def foreign_namesake(node: Node, view: View) -> Problems:
+    """ONNX Runtime's Attention and RotaryEmbedding are imported as the standard ones, whose inputs differ."""
+    if _differs(node):
+        yield Problem("is ONNX Runtime's, but the parser expects the standard one's inputs", IMPORTERS[node.op_type])
+
+
+def _differs(node: Node) -> bool:
+    return node.domain == "com.microsoft" and node.op_type in ("Attention", "RotaryEmbedding")
 
 
 @rule("empty-optional-input", on=_EMPTY_INPUT_FAILS, parser="7.0+", advice="Drop the input, or give it its default.")
@@ -176,13 +197,15 @@ def old_broadcasting(node: Node, view: View) -> Problems:
     on=["ConstantOfShape", "Einsum", "Expand", "Gather", "GatherND", "Loop", "OneHot", "Reshape", "Scan", "Unsqueeze"],
     parser="6.0+",
     advice="Merge neighbouring dims.",
-    repairable=False,
 )
 def rank_limit(node: Node, view: View) -> Problems:
-    """A tensor has more than 8 dims."""
-    for value in node.outputs:
-        if (rank := view.rank(value) or 0) > 8:
-            yield Problem(f"produces a tensor of rank {rank}; the limit is 8", tensor=value)
+    """A tensor has more than 8 dims. Repair copes with one that lives only between two Reshapes."""
+    reshapes = node.op_type == "Reshape"
+    for verb, values in (("produces", node.outputs), ("reads", inputs(node)[:reshapes])):
+        for value in values:
+            if (rank := view.rank(value) or 0) > 8:
+                repairable = reshapes and not value.is_graph_output() and not value.is_graph_input()
+                yield Problem(f"{verb} a tensor of rank {rank}; the limit is 8", tensor=value, repairable=repairable)
 
 
 @rule("malformed-node", subject="model", unknown="6.0+", advice="Run onnx's checker on the model.", repairable=False)

@@ -36,7 +36,7 @@ def pads_attribute_missing(node: Node, view: View) -> Problems:
 @rule("pads-not-constant", on=["Pad"], parser="7.1-8.0", advice="Store the pads and the value as initializers.")
 def pads_not_constant(node: Node, view: View) -> Problems:
     """Pad needs its pads and its value as stored constants. PyTorch computes even fixed pads."""
-    yield from view.computed(node, 1, "pads")
+    yield from view.computed(node, 1, "pads", always=True)
     if len(node.inputs) == 3:
         yield from view.computed(node, 2, "value", always=True)
 
@@ -96,7 +96,9 @@ def pad_axes_input(node: Node, view: View) -> Problems:
     short_and_computed = view.tensor_in(optional_input(node, 1)) if view.dim(axes, 0) not in (None, rank) else 0
     if not trailing or not _fills_with_zero(node, view):
         text = "has an axes input, so the parser ignores both it and the value"
-        yield Problem(text, span("7.1-8.4") & ~short_and_computed, severity=Severity.WRONG_RESULT)
+        versions = span("7.1-8.4") & ~short_and_computed
+        yield Problem(text, versions, severity=Severity.WRONG_RESULT, repairable=given is not None)
     if axes is not None:
         versions = span("8.5-8.6") | view.tensor_in(axes) & span("10.0-10.3") | short_and_computed & span("8.2-8.4")
-        yield Problem("has an axes input that the parser cannot take", versions, axes, severity=Severity.PARSER)
+        text = "has an axes input that the parser cannot take"
+        yield Problem(text, versions, axes, severity=Severity.PARSER, repairable=given is not None)

@@ -74,7 +74,7 @@ def pool_rank(node: Node, view: View) -> Problems:
     """Pooling has at most three spatial dims, and LpPool at least two."""
     count = len(attr(node, "kernel_shape"))
     if count > 3:
-        yield Problem(f"has {count} spatial dims", severity=Severity.PARSER, repairable=False)
+        yield Problem(f"has {count} spatial dims", severity=Severity.PARSER)
     elif count == 1 and node.op_type == "LpPool":
         yield Problem("has one spatial dim", span("rtx"), severity=Severity.PARSER)
         yield Problem("has one spatial dim", span("8.0-11"), severity=Severity.BUILDER)

@@ -27,7 +27,7 @@ def qdq_before_8(node: Node, view: View) -> Problems:
 def qdq_not_constant(node: Node, view: View) -> Problems:
     """7.x needs the scale and zero point as stored constants."""
     for index, role in ((1, "scale"), (2, "zero point")):
-        yield from view.computed(node, index, role)
+        yield from view.computed(node, index, role, always=True)
 
 
 @rule("qdq-zero-point-missing", on=_QDQ, parser="7.0-8.6", advice="Give a zero point of int8 zeros.")

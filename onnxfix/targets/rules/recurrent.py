@@ -53,7 +53,7 @@ def rnn_layout(node: Node, view: View) -> Problems:
         yield Problem("has layout=1, which is ignored")
 
 
-@rule("rnn-first-importer", on=_CELLS, wrong="7.0", advice=_SPLIT, repairable=False)
+@rule("rnn-first-importer", on=_CELLS, wrong="7.0", advice=_SPLIT)
 def rnn_first_importer(node: Node, view: View) -> Problems:
     """7.0 ignores sequence lengths, returns a reverse pass's sequence backwards, and mixes up the biases of a
     bidirectional GRU.

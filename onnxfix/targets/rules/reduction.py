@@ -105,7 +105,7 @@ def arg_last_index(node: Node, view: View) -> Problems:
 @rule("topk-k-not-constant", on=["TopK"], parser="6.0-8.5", advice="Store K; if it is capped, take the cap and Slice.")
 def topk_k_not_constant(node: Node, view: View) -> Problems:
     """K must be a stored constant."""
-    return view.computed(node, 1, "K")
+    return view.computed(node, 1, "K", always=True)
 
 
 @rule("topk-smallest", on=["TopK"], wrong="7.0-8.4", advice="Negate before and after it.")
@@ -130,4 +130,4 @@ def topk_limit(node: Node, view: View) -> Problems:
 @rule("cumsum-axis-not-constant", on=["CumSum"], parser="8.0-10.7", advice="Store the axis as an initializer.")
 def cumsum_axis_not_constant(node: Node, view: View) -> Problems:
     """The axis must be a stored constant."""
-    return view.computed(node, 1, "axis")
+    return view.computed(node, 1, "axis", always=True)

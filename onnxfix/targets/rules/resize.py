@@ -205,7 +205,7 @@ def resize_leading_dims(node: Node, view: View) -> Problems:
 
 @rule("resize-axes", on=["Resize"], parser="7.1+", builder="7", wrong="7.0-8.6", advice="Give a value for every dim.")
 def resize_axes(node: Node, view: View) -> Problems:
-    """The `axes` attribute is ignored before 10.0, and later needs stored scales."""
+    """`axes` is ignored before 10.0. Later it needs stored scales, or with stored sizes a static input."""
     resize, axes = _Resize.read(node, view), attr(node, "axes")
     rank = view.rank(resize.data)
     if not axes or rank is None or [axis % rank for axis in axes] == list(range(rank)):
@@ -222,6 +222,9 @@ def resize_axes(node: Node, view: View) -> Problems:
     if resize.by == "scales":
         computed = view.tensor_in(resize.amounts) & span("10+")
         yield Problem("has both axes and computed scales", computed, resize.amounts, severity=Severity.PARSER)
+    elif view.dynamic_in(resize.data) & span("10+"):
+        stored = view.weights_in(resize.amounts) & span("10+")
+        yield Problem("has axes and stored sizes, but a dynamic input", stored, severity=Severity.PARSER)
 
 
 @rule("resize-antialias", on=["Resize"], parser="10+", wrong="7.0-8.6", advice="Multiply by filter matrices.")

@@ -100,7 +100,8 @@ def integer_power(node: Node, view: View) -> Problems:
     """Pow takes an integer exponent from 10.8, and an integer base from 10.12."""
     for index, role, versions in ((0, "base", ALL), (1, "exponent", span("7.0-10.7"))):
         if view.dtype(value := input_at(node, index)) in _INTEGERS:
-            yield Problem(f"has the integer {role} {quoted(value.name)}", versions, value)
+            repairable = role == "exponent" or any(view.constant(operand) is not None for operand in node.inputs)
+            yield Problem(f"has the integer {role} {quoted(value.name)}", versions, value, repairable=repairable)
             return
 
 
