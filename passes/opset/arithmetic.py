@@ -16,6 +16,7 @@ from onnxfix.passes.opset.move import Move, adapts, setting_of
 from onnxfix.rewrite import Decline, Replacement, idioms
 
 _T = ir.DataType
+_BINARY = ("Add", "And", "Div", "Equal", "Greater", "Less", "Mul", "Or", "Pow", "Sub", "Xor")
 _HAMMING_17 = {"alpha": 25 / 46, "beta": 21 / 46}
 
 
@@ -128,7 +129,7 @@ def adapt_gemm(move: Move) -> Replacement:
     return move.write(a, b, c, broadcast=None)
 
 
-@adapts("adapt-broadcast", on="Add And Div Equal Greater Less Mul Or Pow Sub Xor".split(), steps=[7])  # noqa: SIM905
+@adapts("adapt-broadcast", on=_BINARY, steps=[7])
 def adapt_broadcast(move: Move) -> Replacement:
     """Line the second operand up with the axis that `broadcast` and `axis` named before opset 7."""
     left, right = inputs(move.node)

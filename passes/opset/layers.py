@@ -52,6 +52,12 @@ def adapt_group_normalization(move: Move) -> Replacement:
     return move.write(move.data, *parameters)
 
 
+@adapts("adapt-mean-variance-normalization", on=["MeanVarianceNormalization"], steps=[13])
+def adapt_mean_variance_normalization(move: Move) -> Replacement:
+    """Write out MeanVarianceNormalization's axes: from opset 13 onnx's checker cannot do without them."""
+    return move.write(axes=setting_of(move, "axes"))
+
+
 @adapts("adapt-pool", on=["AveragePool", "MaxPool"], steps=[22])
 def adapt_pool(move: Move) -> Replacement:
     """Keep a pool, unless ceil_mode may start a window in the padding: only opset 22 says to drop that one."""

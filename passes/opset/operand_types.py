@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import onnx_ir as ir
@@ -31,7 +31,7 @@ def _takes(node: Node, dtype: ir.DataType | None, opset: int, position: int = 0)
 
 
 def _computed_as(
-    node: Node, build: Builder, narrow: Iterable[ir.DataType], wide: ir.DataType, data: Iterable[Value]
+    node: Node, build: Builder, narrow: Collection[ir.DataType], wide: ir.DataType, data: Iterable[Value]
 ) -> Replacement:
     """The same node on `data` of a wider type, with its results cast back."""
     facts, widened = build.facts, {value for value in data if build.facts.dtype(value) in narrow}
@@ -55,6 +55,8 @@ def adapt_integers(node: Node, facts: Facts, build: Builder) -> Replacement:
     for wide in (_T.INT32, _T.FLOAT) if node.op_type in _SELECTING else (_T.INT32,):
         if dtype in _SMALL and _takes(node, wide, opset):
             return _computed_as(node, build, [dtype], wide, data)
+    if node.op_type == "Equal":  # A cast that wraps still keeps different numbers apart.
+        return _computed_as(node, build, [dtype], _T.INT64, data)
     if node.op_type == "Relu":
         return build.op("Max", data[0], 0)
     if node.op_type == "Clip":

@@ -40,7 +40,7 @@ def adapt_resize(move: Move) -> Replacement:
     if move.source == 10:
         return _from_opset_10(move)
     roi, scales, sizes = (_given(move, name) for name in ("roi", "scales", "sizes"))
-    settings = attrs(move.node)
+    settings, scales = attrs(move.node), None if sizes else scales
     if settings.get(_TRANSFORM) != "tf_crop_and_resize":
         roi = None
     if move.sinks_below(18):
@@ -57,7 +57,7 @@ def adapt_resize(move: Move) -> Replacement:
             raise Decline("opset 13 has nothing like tf_half_pixel_for_nn with this mode")
         settings |= {_TRANSFORM: "half_pixel", "nearest_mode": rounding}
     if move.target < 11:
-        return _to_opset_10(move, scales if sizes is None else None, settings)
+        return _to_opset_10(move, scales, settings)
     if move.target < 13:
         roi = roi or _unused_roi(move)
         # `constant` would decline for a target that reads no empty tensor; another opset may suit that one.
@@ -131,12 +131,12 @@ def _directions(move: Move, scales: Value) -> tuple[bool, bool]:
     may_shrink = may_grow = False
     for scale in elements.flat:
         if isinstance(scale, int | float | np.floating):
-            may_shrink, may_grow = may_shrink or scale < 1, may_grow or scale > 1
+            may_shrink, may_grow = may_shrink or float(scale) < 1, may_grow or float(scale) > 1
             continue
         new, old = (scale.numerator, scale.denominator) if isinstance(scale, Quotient) else (scale, 1)
         may_shrink |= not symbolic.at_least(new, old)
         may_grow |= not symbolic.at_least(old, new)
-    return bool(may_shrink), bool(may_grow)
+    return may_shrink, may_grow
 
 
 def _for_all_axes(

@@ -98,6 +98,7 @@ def raise_ancient_opset(workspace: Workspace) -> None:
     workspace.record("raise-ancient-opset", f"Move from opset {current} to {LOWEST_OPSET}.")
     workspace.reset()
     for node in live_nodes(workspace.model.graph):
+        workspace.facts.forget(node.outputs)  # They were worked out from operands that did not line up yet.
         build = workspace.builder()
         try:
             if is_foreign(node, LOWEST_OPSET):

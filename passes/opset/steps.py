@@ -27,7 +27,7 @@ _KEEPS_MEANING = {
     12: "ArgMax ArgMin Clip GatherND Max MaxPool Min Pow ReduceMax ReduceMin",
     13: f"{_ANY_TYPE} {_REDUCE} Abs Add ArgMax ArgMin Cast Ceil Clip Concat DepthToSpace Div Dropout Equal Erf Exp "
     "Expand Flatten Floor Gather GatherElements GatherND Gemm Greater IsNaN LRN Less Log MatMul Max Mean "
-    "MeanVarianceNormalization Min Mod Mul Neg NegativeLogLikelihoodLoss NonZero Pad Pow Reciprocal Relu "
+    "Min Mod Mul Neg NegativeLogLikelihoodLoss NonZero Pad Pow Reciprocal Relu "
     "ScatterElements ScatterND Sigmoid Sign Slice SoftmaxCrossEntropyLoss SpaceToDepth Sqrt Sub Sum Tanh Tile "
     "Transpose",
     14: "Add CumSum Div GRU Identity LSTM Mul RNN Relu Sub",

@@ -15,18 +15,17 @@ from onnxfix.graph import attr, input_at, inputs, is_deterministic, produced_by,
 from onnxfix.operators import BROADCASTING, REDUCTIONS, UNARY
 from onnxfix.rewrite import Builder, Decline, idioms
 
-# Whether these run depends on ranks and on their own weights, which no condition can change.
+# Whether these run depends on ranks alone, which no condition can change.
 _ALWAYS_RUN = frozenset(
     (
         *UNARY,
         *REDUCTIONS,
-        *"""ArgMax ArgMin AveragePool BatchNormalization CastLike Clip Constant Conv ConvTranspose CumSum Flatten
-        GlobalAveragePool GlobalMaxPool GroupNormalization Hardmax If InstanceNormalization LRN LayerNormalization
-        LogSoftmax LpNormalization MaxPool RMSNormalization Shape Size Slice Softmax Transpose Trilu Unsqueeze
-        """.split(),  # noqa: SIM905
+        *("ArgMax", "ArgMin", "CastLike", "Clip", "Constant", "CumSum", "Flatten", "GlobalAveragePool"),
+        *("GlobalMaxPool", "Hardmax", "If", "LRN", "LogSoftmax", "LpNormalization", "Shape", "Size", "Slice"),
+        *("Softmax", "Transpose", "Trilu", "Unsqueeze"),
     )
 )
-_RUN_WITH_CONSTANT_SETTINGS = frozenset(("Pad", "Resize", "Tile", "Upsample"))
+_PER_CHANNEL = ("BatchNormalization", "ConvTranspose", "GroupNormalization", "InstanceNormalization")
 _READ_ELEMENTS = frozenset(
     ("GatherElements", "GatherND", "Loop", "Scan", "Scatter", "ScatterElements", "ScatterND", "ReverseSequence")
 )
@@ -101,7 +100,10 @@ def _cannot_fail(node: Node, facts: Facts) -> bool:
     op, given = node.op_type, inputs(node)
     if not is_deterministic(node) or op in _READ_ELEMENTS:
         return False
-    if op in _ALWAYS_RUN or (op in _RUN_WITH_CONSTANT_SETTINGS and all(map(facts.is_constant, given[1:]))):
+    if op in _ALWAYS_RUN:
+        return True
+    only_adds = op in ("Pad", "Resize", "Tile", "Upsample") and attr(node, "mode") != "reflect"
+    if only_adds and all(map(facts.is_constant, given[1:])) and min(facts.ints(node, "pads") or [0]) >= 0:
         return True
     shapes = [shape for value in given if (shape := facts.shape(value)) is not None]
     result = facts.shape(node.outputs[0])
@@ -109,11 +111,15 @@ def _cannot_fail(node: Node, facts: Facts) -> bool:
         return False
     if op in ("Div", "Mod") and not ((dtype := facts.dtype(given[1])) and dtype.is_floating_point()):
         return facts.bounds(given[1])[0] > 0 and _broadcast(shapes)
-    if op in (*BROADCASTING, "PRelu"):
+    if op in (*BROADCASTING, "LayerNormalization", "PRelu", "RMSNormalization"):
         return _broadcast(shapes)
     if op == "Gather":
         dim, (low, high) = shapes[0][attr(node, "axis", 0)], facts.bounds(given[1])
         return max(high + 1, -low) <= symbolic.bounds(dim)[0]
+    if op in (*_PER_CHANNEL, "Conv") and not isinstance(shapes[0][1], int):
+        return False
+    if op in _PER_CHANNEL or (op in ("AveragePool", "Conv", "MaxPool") and _fits_one_pixel(node, shapes)):
+        return True
     if op == "MatMul":
         return shapes[0][-1] == shapes[1][-2:][0] and _broadcast([shape[:-2] for shape in shapes])
     if op == "Gemm":
@@ -129,6 +135,16 @@ def _cannot_fail(node: Node, facts: Facts) -> bool:
         fit = sizes is not None and all(symbolic.at_least(size, 0) for size in sizes)
         return fit and _broadcast([*shapes[:-1], tuple(sizes or ())])
     return all(static_shape(shape) is not None for shape in (*shapes, result))
+
+
+def _fits_one_pixel(node: Node, shapes: Sequence[Shape]) -> bool:
+    """Whether a sliding window has room, with its padding, on an input of any size."""
+    kernel = attr(node, "kernel_shape") or shapes[1][2:]
+    pads, dilations = attr(node, "pads", [0] * 2 * len(kernel)), attr(node, "dilations", [1] * len(kernel))
+    return attr(node, "auto_pad", "").startswith("SAME") or all(
+        symbolic.at_least(pads[axis] + pads[len(kernel) + axis], (size - 1) * dilations[axis])
+        for axis, size in enumerate(kernel)
+    )
 
 
 def _broadcast(shapes: Sequence[Shape]) -> bool:

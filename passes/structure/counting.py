@@ -11,7 +11,7 @@ from onnx_ir import Node, Value
 
 from onnxfix import symbolic
 from onnxfix.analysis import Facts
-from onnxfix.analysis.fact import EXACT_FLOATS, INT32_MAX
+from onnxfix.analysis.fact import EXACT_FLOATS
 from onnxfix.graph import input_at, inputs, is_op, produced_by
 from onnxfix.operators import RESHAPES
 from onnxfix.passes.structure.bodies import original, scalar, truth
@@ -21,6 +21,8 @@ from onnxfix.rewrite import Builder, Decline, Replacement, idioms, lowering, nee
 _T = ir.DataType
 _SIZE_ARITHMETIC = ("Add", "Cast", "Concat", "Gather", "Identity", "Max", "Min", "Mul", "Shape", "Size", "Slice", "Sub")
 _DEEPEST = 32
+_FARTHEST = 2**62  # Leaves room in int64 for the arithmetic on a limit of INT64_MAX.
+_ENDLESS = 2**30  # Iterations. Exporters say "no limit" with INT32_MAX or more.
 _NOT_COUNTING = "its condition is no comparison of a counter with a limit"
 # For each comparison: whether its first operand is the smaller, and whether equality passes.
 _ORDERINGS = {
@@ -78,7 +80,7 @@ def _line(loop: Loop, value: Value, build: Builder, depth: int = 0) -> _Line:
     if (known := facts.small_constant(value)) is not None and known.size == 1:
         if not math.isfinite(known.item()) or known.item() % 1:
             raise Decline(_NOT_COUNTING)
-        return _Line(build.constant(max(-INT32_MAX, min(int(known.item()), INT32_MAX)), _T.INT64), 0)
+        return _Line(build.constant(max(-_FARTHEST, min(int(known.item()), _FARTHEST)), _T.INT64), 0)
     if node is not None and is_op(node, "Cast") and dtype in (_T.FLOAT, _T.DOUBLE):
         build.assume(EXACT_FLOATS)  # tf2onnx compares integers as floats.
         return _line(loop, input_at(node, 0), build, depth + 1)
@@ -102,7 +104,8 @@ def _line(loop: Loop, value: Value, build: Builder, depth: int = 0) -> _Line:
 
 def _clauses(loop: Loop, condition: Value, facts: Facts) -> list[Value]:
     """The conditions that must all hold for the loop to go on."""
-    pending, found = [condition], []
+    pending = [condition]
+    found: list[Value] = []
     while pending:
         if (value := pending.pop()) is loop.going or truth(value, facts):
             continue
@@ -122,9 +125,9 @@ def _limit(loop: Loop, clause: Value, build: Builder) -> Value | None:
     low, high = (_line(loop, operand, build) for operand in inputs(node)[:: 1 if ascending else -1])
     if (closing := low.step - high.step) <= 0:
         raise Decline(_NOT_COUNTING)
-    if high.step == 0 and build.facts.bounds(high.first)[0] >= INT32_MAX:
-        return None  # How exporters say "no limit".
     gap = build.op("Sub", high.first, low.first)
+    if build.facts.bounds(gap)[0] >= _ENDLESS * closing:
+        return None
     gap = build.op("Add", gap, 1) if inclusive else gap
     if not ((known := build.facts.dims(gap)) and symbolic.at_least(known[0], 1 - closing)):
         gap = build.op("Max", gap, 0)
@@ -147,7 +150,7 @@ def count_loop(node: Node, facts: Facts, build: Builder) -> Replacement:
         except Decline:
             only_counts = False
     counts = [limit for limit in limits if limit is not None]
-    has_count = loop.trips is not None and facts.bounds(loop.trips)[0] < INT32_MAX
+    has_count = loop.trips is not None and facts.bounds(loop.trips)[0] < _ENDLESS
     if not only_counts and (has_count or not counts):
         raise Decline(_NOT_COUNTING)
     if loop.trips is not None and (has_count or not counts):

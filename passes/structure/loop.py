@@ -40,8 +40,10 @@ class Loop:
         self.goes_on = self.body.outputs[0]
         finals: list[Value | None] = [*node.outputs, *[None] * len(self.body.outputs)]
         self.states = [
-            State(need(initial, "it carries a value that is missing"), *rest)
-            for initial, *rest in zip(node.inputs[2:], carried, self.body.outputs[1:], finals, strict=False)
+            State(need(initial, "it carries a value that is missing"), before, after, final)
+            for initial, before, after, final in zip(
+                node.inputs[2:], carried, self.body.outputs[1:], finals, strict=False
+            )
         ]
         # Each value that the body gives for stacking, with its stack.
         self.scans = list(zip(self.body.outputs[1 + len(carried) :], finals[len(carried) :], strict=False))
@@ -77,7 +79,8 @@ class Redraft:
         for old, new in self._twins.items():
             fact = build.facts.of(old)
             build.facts.record(new, Fact(fact.dtype, fact.shape, fact.data, fact.container))
-        for item in (*self._twins.values(), *walk(self._body)) if renamed else ():
+        named: list[Node | Value] = [*self._twins.values(), *walk(self._body)] if renamed else []
+        for item in named:
             item.name = build.workspace.fresh_name(item.name or "loop")
         self._body.outputs.clear()
         self._finished = False

@@ -226,7 +226,7 @@ def idle_after_stop(node: Node, facts: Facts, build: Builder) -> Replacement:
         return None
     if loop.scans:
         raise Decline("the data decides the length of its scan outputs")
-    (trips,) = facts.dims(loop.trips) or [None]
+    trips = next(iter(facts.dims(loop.trips) or ()), None)
     from_sizes = trips is not None and {symbol.origin for symbol in symbolic.symbols(trips)} == {"input"}
     if not from_sizes and not (isinstance(trips, int) and trips <= _MOST_IDLE_ITERATIONS):
         raise Decline("its trip count sets no useful limit")

@@ -216,8 +216,7 @@ def stack_appended_sequence(node: Node, facts: Facts, build: Builder) -> Replace
             if optional_input(insert, 2) is None:
                 parts = [*earlier, stacked]
             else:
-                backwards = {"starts": [-1], "ends": [-idioms.TO_THE_END], "axes": [0], "steps": [-1]}
-                parts = [build.op("Slice", stacked, **backwards), *earlier]
+                parts = [build.op("Slice", stacked, [-1], [-idioms.TO_THE_END], [0], [-1]), *earlier]
             replaced[state.final] = build.op("SplitToSequence", idioms.concat(build, parts, 0), axis=0, keepdims=0)
     return [replaced.get(value) for value in node.outputs]
 

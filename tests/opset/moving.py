@@ -7,10 +7,12 @@ from onnxfix import repair
 from onnxfix.targets.rule import RULES
 from tests.helpers import assert_equivalent, opset_of, parse, random_feed, run
 
+LOWERING = ["lower", "remove-dropout", "resolve-optional"]
+
 
 def moved(model, opset, lowerings=False):
-    """By the adapters alone, unless `lowerings`. No target has a say, and nothing is simplified."""
-    passes = ["raise-ancient-opset", "replace-retired", "change-opset", *(["lower"] if lowerings else [])]
+    """By the adapters alone, unless `lowerings`. No target has a say, and no arithmetic is simplified."""
+    passes = ["raise-ancient-opset", "replace-retired", "change-opset", *(LOWERING if lowerings else [])]
     result = repair(model, opset=opset, only=passes, ignore=list(RULES), target="11", verify=False).model
     assert opset_of(result) == opset
     return result

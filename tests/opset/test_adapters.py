@@ -78,6 +78,8 @@ def example(op_text, opset, x):
         ("MaxPool<kernel_shape=[2, 2]>(x)", 12, [11], "int8[N, 4, H, W]"),
         ("Pad(x, pads)", 13, [11, 10], "bool[N, 3, 4]"),
         ("Pad<pads=[0, 1, 2, 0, 2, 1], value=0.5>(x)", 9, [11], "float16[N, 3, 4]"),
+        ("Equal(x, x)", 13, [9], "uint32[N, 3]"),
+        ("MeanVarianceNormalization(x)", 9, [13], IMAGE),
         ("Selu(x)", 22, [7], None),
         ("ThresholdedRelu<alpha=0.3>(x)", 9, [13], None),
         ("Dropout<ratio=0.3>(x)", 9, [13], None),
@@ -111,7 +113,7 @@ def test_an_operator_computes_the_same_at_another_opset(op_text, source, targets
             example(op_text, source, x),
             target,
             dims=SIZES,
-            ranges={"x": (0, 40) if "uint8" in (x or "") else (-5, 5) if "int" in (x or "") else (0, 1)},
+            ranges={"x": (0, 40) if "uint" in (x or "") else (-5, 5) if "int" in (x or "") else (0, 1)},
             tolerance=2e-3 if "16" in (x or "") else 1e-5,
         )
 

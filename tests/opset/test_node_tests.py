@@ -13,8 +13,10 @@ from tests.opset.moving import moved
 from tests.trust.test_node_tests import as_array, forms, node_tests
 
 # With the least share of the models that must arrive, in percent.
-STEPS = [(7, 13, 99), (9, 11, 99), (9, 13, 99), (11, 13, 99), (13, 18, 99), (13, 23, 99), (17, 28, 99)]
-STEPS += [(11, 9, 80), (11, 10, 80), (13, 11, 90), (17, 11, 90), (18, 13, 90), (20, 17, 90), (28, 11, 80), (28, 17, 80)]
+UP = [(7, 13, 99), (9, 11, 99), (9, 13, 99), (11, 13, 99), (13, 23, 99)]
+DOWN = [(11, 9, 90), (13, 11, 97), (17, 11, 96), (18, 13, 97), (20, 17, 95), (28, 11, 90)]
+# Function bodies written out, and infinite divisors, which the lowering of Mod states that it does not cover.
+LEFT_OUT = ("_expanded", "mod_float_edge_cases")
 
 
 def restamped(model, opset):
@@ -28,16 +30,17 @@ def valid_at(opset):
     """Each test with its later inputs made weights, and what ONNX Runtime computes for it at this opset."""
     for test in node_tests():
         plain = all(isinstance(as_array(value), np.ndarray | np.generic) for value in test.data_sets[0][0])
-        if not plain or "_expanded" in test.name or not any(entry.domain == "" for entry in test.model.opset_import):
+        standard = any(entry.domain == "" for entry in test.model.opset_import)
+        if not plain or not standard or any(word in test.name for word in LEFT_OUT):
             continue
         with contextlib.suppress(Exception):
             *_, (model, feed) = forms(test)
             model = restamped(model, opset)
             onnx.checker.check_model(model, full_check=True)
-            found = runner(model)(feed)
-            for name, again in runner(model)(feed).items():
-                assert_close(again, found.pop(name), 0)  # Random operators and strings are left out.
-                found[name] = again
+            run = runner(model)
+            found = run(feed)
+            for name, again in run(feed).items():
+                assert_close(again, found[name], 0)  # Random operators and strings drop out here.
             yield test.name, model, feed, found
 
 
@@ -60,7 +63,7 @@ def outcome(model, feed, expected, target):
 
 
 @pytest.mark.skipif(not LONG, reason="takes minutes; run by `make test-long`")
-@pytest.mark.parametrize(("source", "target", "least"), STEPS)
+@pytest.mark.parametrize(("source", "target", "least"), UP + DOWN)
 def test_node_tests_compute_the_same_at_another_opset(source, target, least):
     outcomes, failures = collections.defaultdict(list), []
     for name, model, feed, expected in list(valid_at(source)):

@@ -71,6 +71,16 @@ def test_a_plugin_with_an_old_operators_name_stays(node, plugins):
     assert op_types(repair(model, target="8.2", plugins=plugins, verify=False).model) == op_types(model)
 
 
+def test_ranks_are_followed_through_old_broadcasting():
+    nodes = "a = Mul<broadcast=1, axis=1>(x, c) b = MaxPool<kernel_shape=[1, 1]>(a) y = Add<broadcast=1, axis=1>(b, c)"
+    model = parse(f"(float[2, 3, 4, 5] x) => (float[2, 3, 4, 5] y) {{ {nodes} }}", 6, {"c": C})
+    x = random_floats(2, 3, 4, 5)
+
+    result = repair(model, target="8.2", verify=False).model
+
+    np.testing.assert_allclose(run(result, {"x": x})["y"], x * PER_CHANNEL + PER_CHANNEL, atol=1e-6)
+
+
 def test_an_ancient_node_that_cannot_move_is_named():
     model = parse("(float[] x) => (float[] y) { y = Add<broadcast=1, axis=1>(x, c) }", 6, {"c": C})
 

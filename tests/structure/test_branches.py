@@ -27,7 +27,8 @@ def branching(condition, then, otherwise, x="float[N, T, 3]", y="float[?, ?, ?]"
     return parse(
         f"""({x} x) => ({y} y) {{
             {condition}
-            z = If(c) <then_branch = a () => (float[] p) {{ {then} }}, else_branch = b () => (float[] q) {{ {otherwise} }}>
+            z = If(c) <then_branch = a () => (float[] p) {{ {then} }},
+                       else_branch = b () => (float[] q) {{ {otherwise} }}>
             y = {after}
         }}""",
         13,
@@ -66,7 +67,11 @@ def test_a_squeeze_of_a_dynamic_dim_takes_the_branch_that_its_reader_needs():
 @given(
     st.sampled_from([FROM_DATA, LONG_ROWS]),
     st.lists(
-        st.sampled_from(["Log(x)", "MatMul(x, w)", "Softmax(x)", "Identity(x)", "Mul(x, x)"]), min_size=2, max_size=2
+        st.sampled_from(
+            ["Log(x)", "MatMul(x, w)", "Softmax(x)", "Identity(x)", "MaxPool<kernel_shape=[3], pads=[1, 1]>(x)"]
+        ),
+        min_size=2,
+        max_size=2,
     ),
     st.sampled_from(["7.0", "7.2"]),
 )
@@ -96,6 +101,7 @@ def test_results_of_different_shapes_are_chosen_between_only_by_sizes():
     [
         "row = Gather<axis=1>(x, three) r = Unsqueeze(row, axis) p = Add(x, r)",
         "r = Reshape(x, pairs) m = ReduceMax<keepdims=0>(r) p = Add(x, m)",
+        "f = Transpose<perm=[0, 2, 1]>(x) m = MaxPool<kernel_shape=[4]>(f) r = ReduceMax(m) p = Add(x, r)",
         "gap = Sub(t, one) n = Div(three, gap) f = Cast<to=1>(n) p = Add(x, f)",
     ],
 )

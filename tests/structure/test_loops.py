@@ -30,7 +30,8 @@ def recurrence(trips="length", condition="yes", goes_on="Identity(go)"):
     """As PyTorch scripts `for t in range(T): h = tanh(h @ w + x[:, t])`."""
     return looping(
         "float[N, 3] y",
-        f"""y = Loop({trips}, {condition}, first) <body = b (int64 i, bool go, float[N, 3] h) => (bool more, float[N, 3] next) {{
+        f"""y = Loop({trips}, {condition}, first)
+            <body = b (int64 i, bool go, float[N, 3] h) => (bool more, float[N, 3] next) {{
             row = Gather<axis=1>(x, i)
             mixed = MatMul(h, w)
             sum = Add(mixed, row)
@@ -75,7 +76,8 @@ def test_a_while_loop_that_counts_gets_a_trip_count(goes_on, start, step, trips,
     model = looping(
         "float[N, 3] y, float[?, N, 3] all",
         f"""end, y, same, all = Loop({trips}, yes, start, first, length)
-            <body = b (int64 i, bool go, int64 k, float[N, 3] h, int64 limit) => (bool more, int64 n, float[N, 3] next, int64 kept, float[N, 3] out) {{
+            <body = b (int64 i, bool go, int64 k, float[N, 3] h, int64 limit)
+                => (bool more, int64 n, float[N, 3] next, int64 kept, float[N, 3] out) {{
                 n = Add(k, step)
                 next = MatMul(h, w)
                 out = Neg(next)
@@ -97,7 +99,8 @@ def test_a_while_loop_that_counts_gets_a_trip_count(goes_on, start, step, trips,
 def test_a_loop_that_counts_down_gets_a_trip_count():
     model = looping(
         "float[?, N, 3] y",
-        """end, y = Loop("", yes, length) <body = b (int64 i, bool go, int64 k) => (bool more, int64 n, float[N, 3] row) {
+        """end, y = Loop("", yes, length)
+            <body = b (int64 i, bool go, int64 k) => (bool more, int64 n, float[N, 3] row) {
             n = Sub(k, one)
             row = Gather<axis=1>(x, n)
             more = Greater(n, zero)
@@ -105,6 +108,22 @@ def test_a_loop_that_counts_down_gets_a_trip_count():
     )
 
     assert the_loop(repaired(model, "rtx").model)[0].input[0]
+
+
+def test_a_limit_beyond_int32_is_not_taken_for_no_limit():
+    model = looping(
+        "float[N, 3] y",
+        """end, y = Loop("", yes, far, first)
+            <body = b (int64 i, bool go, int64 k, float[N, 3] h) => (bool more, int64 n, float[N, 3] next) {
+                n = Add(k, one)
+                next = MatMul(h, w)
+                more = Less(n, farther)
+            }>""",
+        far=np.int64(2**40),
+        farther=np.int64(2**40 + 3),
+    )
+
+    assert all_op_types(repaired(model, "7.2").model).count("MatMul") == 3
 
 
 def shrinking(trips, limit, scan=""):
@@ -150,7 +169,8 @@ def test_what_never_changes_or_is_never_read_is_not_carried():
     model = looping(
         "float[N, 3] y, float[3, 3] z",
         """y, z, idle, all = Loop(length, yes, first, w, first)
-            <body = b (int64 i, bool go, float[N, 3] h, float[3, 3] m, float[N, 3] u) => (bool more, float[N, 3] next, float[3, 3] kept, float[N, 3] v, float[N, 3] out) {
+            <body = b (int64 i, bool go, float[N, 3] h, float[3, 3] m, float[N, 3] u)
+                => (bool more, float[N, 3] next, float[3, 3] kept, float[N, 3] v, float[N, 3] out) {
                 more = Identity(go)
                 next = MatMul(h, m)
                 kept = Identity(m)
@@ -225,7 +245,8 @@ def test_the_loop_that_tf2onnx_writes_for_a_range_becomes_range(kind, start, del
     dtype, name = kind
     model = looping(
         f"{name}[?] y",
-        f"""end, y = Loop(length, yes, start) <body = b (int64 i, bool go, {name} k) => (bool more, {name} n, {name} out) {{
+        f"""end, y = Loop(length, yes, start)
+            <body = b (int64 i, bool go, {name} k) => (bool more, {name} n, {name} out) {{
             n = Add(k, delta)
             out = Identity(k)
             more = Identity(go)

@@ -102,17 +102,16 @@ def appending(trips, start, position="", piece="MatMul(row, w)", joined="axis=1,
         length = SequenceLength(rows)
         first = SequenceAt(rows, zero)
         start = {start}
-        all = Loop({trips}, yes, start) <body = b (int64 i, bool go, seq(float[]) outs) => (bool more, seq(float[]) longer) {{
+        all = Loop({trips}, yes, start)
+            <body = b (int64 i, bool go, seq(float[]) outs) => (bool more, seq(float[]) longer) {{
             more = Identity(go)
             at = Mod(i, length)
             row = SequenceAt(rows, at)
-            latest = SequenceAt(outs, last)
+            {"latest = SequenceAt(outs, last)" if "latest" in piece else ""}
             piece = {piece}
             longer = SequenceInsert(outs, piece{position})
         }}>
-        y = ConcatFromSequence<{joined}>(all)""".replace(
-            "latest = SequenceAt(outs, last)", "latest = SequenceAt(outs, last)" if "latest" in piece else ""
-        )
+        y = ConcatFromSequence<{joined}>(all)"""
     )
 
 
@@ -142,7 +141,8 @@ def test_pieces_of_different_shapes_are_not_stacked():
     model = with_lists(
         """start = SequenceEmpty()
         last_h, all = Loop(three, yes, x, start)
-            <body = b (int64 i, bool go, float[?, T, 5] h, seq(float[]) outs) => (bool more, float[?, T, 5] next, seq(float[]) longer) {
+            <body = b (int64 i, bool go, float[?, T, 5] h, seq(float[]) outs)
+                => (bool more, float[?, T, 5] next, seq(float[]) longer) {
                 more = Identity(go)
                 next = Concat<axis=0>(h, h)
                 longer = SequenceInsert(outs, next)
