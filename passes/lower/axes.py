@@ -54,6 +54,8 @@ def reshaped(build: Builder, value: Value, wanted: Sequence[Size]) -> Value:
     source, dims = build.facts.shape(value), tuple(dim_of(build, count) for count in wanted)
     if source == dims:
         return value
+    if not dims:
+        return squeezed(build, value, range(rank_of(build, value)))
     if (target := reshape_target(source, dims)) is not None:
         return reshape(build, value, target)
     if build.facts.opset >= 14:
@@ -116,11 +118,11 @@ def reversed_along(build: Builder, value: Value, axis: int) -> Value:
     return build.op("Gather", value, order, axis=axis)
 
 
-def afford(build: Builder, pairs: Value) -> None:
-    """Decline if a tensor that holds all pairs is too large, and say so if that depends on the input's size."""
+def afford(build: Builder, pairs: Value, axis: int) -> None:
+    """Decline if a tensor that pairs this axis with the next is too large, and say so if it grows with both."""
     shape = shape_of(build, pairs)
     check_pairs(math.prod(dim for dim in shape if isinstance(dim, int)))
-    if not all(isinstance(dim, int) for dim in shape):
+    if not any(isinstance(dim, int) for dim in shape[axis : axis + 2]):
         build.remark(
             "A rewritten operator holds all pairs of two axes at once, so its memory grows with their product."
         )

@@ -66,7 +66,11 @@ def place_in(build: Builder, data: Value, axis: int, elements: Value | Array, co
                 raise Decline("one of its indices lies outside the data")
             elements = elements % length
         indices = build.constant(elements)
-    return Place(axis, wrapped(build, indices, length), count, progression_of(elements, build.facts))
+    progression = progression_of(elements, build.facts)
+    if progression is None and not isinstance(elements, Value) and elements.max() < 0:
+        counted = progression_of(elements - elements.min(), build.facts)
+        progression = counted and Progression(shape_of(build, data)[axis] + int(elements[0]), counted.step)
+    return Place(axis, wrapped(build, indices, length), count, progression)
 
 
 def within(build: Builder, data: Value, places: Sequence[Place], change: Callable[[Value], Value]) -> Value:
@@ -130,7 +134,7 @@ def last_matches(build: Builder, length: Size, indices: Value, axis: int) -> Val
     own = along(build, arange(build, length), axis, rank)
     appended = along(build, build.op("Add", arange(build, size(build, indices, axis)), length), axis + 1, rank)
     candidates = build.op("Where", build.op("Equal", own, unsqueezed(build, indices, [axis])), appended, own)
-    afford(build, candidates)
+    afford(build, candidates, axis)
     latest = build.op("ReduceMax", candidates, axes=[axis + 1], keepdims=0)
     if at_least(shape_of(build, indices)[axis], 1):
         return latest
@@ -155,7 +159,7 @@ def accumulate(build: Builder, data: Value, axis: int, indices: Value, updates: 
         matches = build.op("Equal", along(build, arange(build, length), axis, rank + 1), wanted)
         offered = unsqueezed(build, updates, [axis])
     neutral = {"add": 0, "mul": 1}[reduction] if reduction in ("add", "mul") else unsqueezed(build, data, [axis + 1])
-    afford(build, pairs := build.op("Where", matches, offered, neutral))
+    afford(build, pairs := build.op("Where", matches, offered, neutral), axis)
     return build.op(COMBINE[reduction], data, build.op(_REDUCE[reduction], pairs, axes=[axis + 1], keepdims=0))
 
 
@@ -174,7 +178,7 @@ def _sums(build: Builder, length: Size, axis: int, indices: Value, updates: Valu
     """By a matrix of ones and zeros, which is far smaller than every pair of a position and an update."""
     build.assume("the updates that a scatter adds up are finite")
     rank = rank_of(build, updates)
-    afford(build, matches := build.op("Equal", along(build, arange(build, length), 0, 2), indices))
+    afford(build, matches := build.op("Equal", along(build, arange(build, length), 0, 2), indices), 0)
     columns = transpose(build, updates, moved(rank, axis, 0))
     sums = build.op("MatMul", cast(build, matches, dtype_of(build, updates)), regrouped(build, columns, 1, rank - 1))
     return transpose(

@@ -72,10 +72,10 @@ def _by_triangle(build: Builder, node: Node, axis: int) -> Value:
 
     if node.op_type == "CumSum" and dtype.is_floating_point():
         build.assume("the input of a CumSum along a dynamic axis is finite")
-        afford(build, triangle := cast(build, counts(along(build, steps, 0, 2), steps), dtype))
+        afford(build, triangle := cast(build, counts(along(build, steps, 0, 2), steps), dtype), 0)
         order = moved(rank, axis, rank - 1)
         rows = unsqueezed(build, transpose(build, data, order), [0] * (rank == 1))
         return transpose(build, squeezed(build, build.op("MatMul", rows, triangle), [0] * (rank == 1)), inverse(order))
     triangle = counts(along(build, steps, axis + 1, rank + 1), along(build, steps, axis, rank + 1))
-    afford(build, terms := build.op("Where", triangle, unsqueezed(build, data, [axis]), neutral))
+    afford(build, terms := build.op("Where", triangle, unsqueezed(build, data, [axis]), neutral), axis)
     return build.op(reduce, terms, axes=[axis + 1], keepdims=0)

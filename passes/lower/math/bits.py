@@ -10,7 +10,7 @@ from onnxfix.graph import input_at, inputs
 from onnxfix.passes.lower.axes import unsqueezed
 from onnxfix.passes.lower.math.rounding import remainder
 from onnxfix.rewrite import Builder, Replacement, lowering
-from onnxfix.rewrite.idioms import cast, dtype_of, rank_of
+from onnxfix.rewrite.idioms import cast, dtype_of, rank_of, slice_axis
 
 FITS_INT32 = "int64 values fit int32, as TensorRT requires before version 10"
 
@@ -66,5 +66,11 @@ def _bit_by_bit(build: Builder, left: Value, right: Value, width: int) -> Value:
 
     (left_bits, left_sign), (right_bits, right_sign) = bits(left), bits(right)
     terms = build.op("Mul", build.op("Mul", left_bits, right_bits), places)
-    total = build.op("ReduceSum", terms, axes=[rank_of(build, terms) - 1], keepdims=0)
-    return build.op("Add", total, build.op("Mul", build.op("Mul", left_sign, right_sign), -(1 << len(places))))
+    total, last = (
+        build.op("Mul", build.op("Mul", left_sign, right_sign), -(1 << len(places))),
+        rank_of(build, terms) - 1,
+    )
+    for start in range(0, len(places), 32):  # ONNX Runtime sums int64 in double, which holds only 53 bits.
+        word = slice_axis(build, terms, last, start, start + 32)
+        total = build.op("Add", total, build.op("ReduceSum", word, axes=[last], keepdims=0))
+    return total

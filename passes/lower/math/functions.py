@@ -27,11 +27,12 @@ def expand_function(node: Node, facts: Facts, build: Builder) -> Replacement:
     attributes = {proto.name: ir.serde.deserialize_attribute(proto) for proto in defaults} | dict(node.attributes)
     if not (serialized := _body(node, facts, schema, attributes)):
         return None
-    body = ir.serde.deserialize_function(onnx.FunctionProto.FromString(serialized))
-    results = dict(
-        zip([value.name for value in body.outputs], build.inline(body, node.inputs, attributes), strict=True)
-    )
-    return [results.get(formal.name) for formal in schema.outputs][: len(node.outputs)]
+    function = onnx.FunctionProto.FromString(serialized)
+    formals, defined = list(function.output), {name for inner in function.node for name in inner.output}
+    function.output[:] = [name for name in formals if name in defined]  # It lists those not asked for too.
+    values = build.inline(ir.serde.deserialize_function(function), node.inputs, attributes)
+    results = dict(zip(function.output, values, strict=True))
+    return [results.get(name) for name in formals[: len(node.outputs)]]
 
 
 def _body(node: Node, facts: Facts, schema: onnx.defs.OpSchema, attributes: dict[str, ir.Attr]) -> bytes | None:

@@ -1,0 +1,104 @@
+"""Assignment through a mask, which exporters write with NonZero although no size in it depends on the data."""
+
+from __future__ import annotations
+
+from onnx_ir import DataType, Node, Value
+
+from onnxfix.analysis import Facts
+from onnxfix.graph import attr, input_at, inputs, produced_by
+from onnxfix.operators import BROADCASTING, RESHAPES, UNARY
+from onnxfix.passes.lower.axes import reshaped, unsqueezed
+from onnxfix.rewrite import Builder, Replacement, rule
+from onnxfix.symbolic import product
+
+_DEEPEST_FORMULA = 32
+
+
+@rule("assign-by-mask", on=["ScatterND"])
+def assign_by_mask(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write `y[mask] = 0` or `y[mask] = f(x[mask])` as Where, without NonZero.
+
+    Holds when the new value is one number, or is computed element by element from what the same mask selects.
+    """
+    data, indices, updates = inputs(node)
+    shape, mask = facts.shape(data), _mask_behind(indices, facts)
+    if shape is None or mask is None or attr(node, "reduction", "none") != "none":
+        return None
+    if facts.shape(mask) != shape[: facts.rank(mask)]:
+        return None
+    mask = _unexpanded(mask, facts)
+    source = _same_elements(updates, facts)
+    new: Value | None
+    if (extent := facts.shape(source)) is not None and product(extent) == 1:
+        new = reshaped(build, source, [])
+    else:
+        new = _Dense(build, mask, len(shape)).of(source, _DEEPEST_FORMULA)
+        if new is None or facts.shape(new) != shape:
+            return None
+    return build.op("Where", unsqueezed(build, mask, range(facts.rank(mask) or 0, len(shape))), new, data)
+
+
+def _mask_behind(indices: Value, facts: Facts) -> Value | None:
+    flipped = produced_by(indices, "Transpose")
+    if flipped is None or attr(flipped, "perm", (1, 0)) != (1, 0):
+        return None
+    mask = None if (search := produced_by(flipped.inputs[0], "NonZero")) is None else input_at(search, 0)
+    return mask if mask is not None and facts.dtype(mask) == DataType.BOOL and facts.rank(mask) else None
+
+
+def _unexpanded(mask: Value, facts: Facts) -> Value:
+    """The mask of the first dims, if this one only repeats that along the others."""
+    expand = produced_by(mask, "Expand")
+    if expand is None or (padding := produced_by(expand.inputs[0], *RESHAPES)) is None:
+        return mask
+    short, full = facts.shape(input_at(padding, 0)), facts.shape(mask) or ()
+    padded = short and short + (1,) * (len(full) - len(short))
+    return (
+        input_at(padding, 0)
+        if short == full[: len(short or ())] and facts.shape(padding.outputs[0]) == padded
+        else mask
+    )
+
+
+def _same_elements(updates: Value, facts: Facts) -> Value:
+    """Go back through reshapes, and through nodes that can only add elements or else only drop some.
+
+    If what is found has as many elements as the updates must have, none of these nodes changed anything.
+    """
+    resizing = ["Expand", "Slice"]
+    while (node := produced_by(updates, *RESHAPES, *resizing)) is not None:
+        if node.op_type == "Slice" and min(facts.ints(node, "steps", [1]) or [0]) < 1:
+            break
+        resizing = [node.op_type] if node.op_type in resizing else resizing
+        updates = input_at(node, 0)
+    return updates
+
+
+class _Dense:
+    """Repeats a formula of the selected rows for all rows."""
+
+    def __init__(self, build: Builder, mask: Value, rank: int) -> None:
+        self._build, self._mask, self._leading = build, mask, build.facts.shape(mask) or ()
+        self._row_rank = rank - len(self._leading)
+        self._done: dict[Value, Value | None] = {}
+
+    def of(self, selected: Value, depth: int) -> Value | None:
+        if selected not in self._done:
+            fits = depth > 0 and self._build.facts.rank(selected) == self._row_rank + 1
+            self._done[selected] = self._draft(selected, depth) if fits else None
+        return self._done[selected]
+
+    def _draft(self, selected: Value, depth: int) -> Value | None:
+        facts = self._build.facts
+        if (gather := produced_by(selected, "GatherND")) is not None:
+            source, indices = inputs(gather)
+            same = _mask_behind(indices, facts) is self._mask and not attr(gather, "batch_dims")
+            return source if same and (facts.shape(source) or ())[: len(self._leading)] == self._leading else None
+        node, dtype = produced_by(selected, "Clip", *UNARY, *BROADCASTING), facts.dtype(selected)
+        if node is None or dtype is None or (node.op_type in ("Div", "Mod") and dtype.is_integer()):
+            return None  # A row that was left out may hold a divisor of 0.
+        given = [
+            value if value is None or facts.rank(value) in range(self._row_rank + 1) else self.of(value, depth - 1)
+            for value in node.inputs
+        ]
+        return self._build.copy(node, inputs=given)[0] if given.count(None) == node.inputs.count(None) else None

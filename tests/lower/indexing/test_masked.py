@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import onnxfix
+from tests.helpers import assert_equivalent, op_types, parse
+from tests.lower.math.single_node import repaired
+
+STORED = {"zero": [0], "one": [1], "last": [-1], "first": 0, "half": np.float32(0.5), "row": np.float32([1, 2, 3])}
+# A mask of the elements, or of the rows; the indices that are written to; and the shape of what the mask selects.
+SELECTIONS = {
+    "elements": "mask = Greater(x, half)  {search}  at = Identity(found)  extent = Identity(count)",
+    "rows": """lead = Gather<axis = 2>(x, first)  mask = Greater(lead, half)  {search}
+        tall = Unsqueeze(mask, last)  shape = Shape(x)  wide = Expand(tall, shape)  all = NonZero(wide)
+        at = Transpose(all)  width = Gather(shape, last)  extent = Concat<axis = 0>(count, width)""",
+}
+SEARCH = "hits = NonZero(mask)  found = Transpose(hits)  size = Shape(found)  count = Gather(size, zero)"
+FITTINGS = [
+    "full = Expand(new, extent)  updates = Reshape(full, last)",
+    "flat = Reshape(new, last)  n = Shape(at)  end = Gather(n, zero)  updates = Slice(flat, zero, end)",
+]
+
+
+def assignment(selection, formula, fitting):
+    body = f"""{SELECTIONS[selection].format(search=SEARCH)}
+        old = Tanh(x)  picked = GatherND(x, found)  before = GatherND(old, found)
+        {formula}  {fitting}  y = ScatterND(old, at, updates)"""
+    return parse(f"(float[N, M, 3] x) => (float[N, M, 3] y) {{ {body} }}", weights=STORED)
+
+
+@given(
+    st.sampled_from(list(SELECTIONS)),
+    st.sampled_from(["new = Log(picked)", "scaled = Mul(picked, half)  new = Add(scaled, before)"]),
+    st.sampled_from(FITTINGS),
+    st.sampled_from(["7.0", "8.4"]),
+)
+def test_a_formula_of_the_selected_elements(selection, formula, fitting, target):
+    model = assignment(selection, formula, fitting)
+    result = repaired(model, target, rule="assign-by-mask").model
+    assert_equivalent(model, result, dims={"N": [2, 5], "M": [7, 4]})
+
+
+@pytest.mark.parametrize("selection", SELECTIONS)
+def test_one_number(selection):
+    model = assignment(selection, "new = Identity(half)", FITTINGS[0])
+    result = repaired(model, "8.4").model
+    assert "NonZero" not in op_types(result)
+    assert_equivalent(model, result, dims={"N": [2, 5], "M": [7, 4]})
+
+
+def test_an_operand_that_is_the_same_for_each_row():
+    model = assignment("rows", "new = Mul(picked, row)", FITTINGS[0])
+    assert_equivalent(model, repaired(model, "8.4").model, dims={"N": [2], "M": [7]})
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "new = Softmax<axis = 0>(picked)",
+        "other = Less(x, half)  where = NonZero(other)  rest = Transpose(where)  new = GatherND(x, rest)",
+    ],
+)
+def test_anything_else_is_left(formula):
+    result = onnxfix.repair(assignment("elements", formula, FITTINGS[1]), target="8.4", verify=False)
+    assert not result.ok
+    assert "assign-by-mask" not in result.applied

@@ -1,0 +1,81 @@
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import assert_close, assert_equivalent, parse, run
+from tests.lower.math.single_node import (
+    among,
+    assert_declined,
+    assert_kept,
+    assert_lowered,
+    assert_repairs,
+    flag,
+    floats,
+    indices_into,
+    model_of,
+    oldest,
+    repaired,
+    replaced,
+    shape_and_axis,
+    weights,
+)
+
+
+@given(shape_and_axis(1, 3), flag, flag, st.sampled_from([np.float32, np.int32, np.int64]), oldest)
+def test_cumsum(shape_axis, exclusive, reverse, dtype, target):
+    shape, axis = shape_axis
+    x = among([-3, 1, 2, 2**24 + 1], *shape, dtype=dtype)
+    assert_lowered(model_of("CumSum", x, np.array(axis), opset=11, exclusive=exclusive, reverse=reverse), target)
+
+
+def test_cumsum_along_a_fixed_axis_does_not_spread_nan_backwards():
+    assert_lowered(model_of("CumSum", among([*range(30), np.inf, np.nan], "A", 37), np.array(1), opset=11), "7.2")
+
+
+@pytest.mark.parametrize("shape", [("B",), (2, "B", 3)])
+def test_cumsum_along_an_axis_given_at_run_time(shape):
+    axis = indices_into(len(shape), dtype=np.int32)
+    assert_repairs(model_of("CumSum", floats(*shape), axis, opset=14, reverse=1), "8.6", rule="lower-cumsum")
+
+
+@pytest.mark.skipif(not onnx.defs.has("CumProd"), reason="needs an onnx that defines it")
+@pytest.mark.parametrize("axis", [0, 1])
+def test_cumprod(axis):
+    model, feeds = model_of("CumProd", floats("B", 5), np.array(axis), opset=26, like=[weights(1, 1)])
+    assert_close(run(repaired(model, "8.6").model, feeds[0])["y0"], np.cumprod(feeds[0]["x0"], axis))
+
+
+@given(shape_and_axis(), st.integers(1, 4), st.sampled_from([np.float32, np.int32]), st.sampled_from(["7.0", "8.4"]))
+def test_smallest_values_with_ties(shape_axis, k, dtype, target):
+    shape, axis = shape_axis
+    x = among([0, 1, -2, -np.inf if dtype is np.float32 else -(2**31)], *replaced(shape, axis, 6), dtype=dtype)
+    assert_repairs(model_of("TopK", x, np.array([k]), opset=11, outputs=2, axis=axis, largest=0), target)
+
+
+@given(shape_and_axis(), flag, st.sampled_from(["7.0", "8.5"]))
+def test_k_given_at_run_time_on_a_fixed_axis(shape_axis, largest, target):
+    shape, axis = shape_axis
+    operands = among([0, 1, 2, -np.inf], *replaced(shape, axis, 6)), among([1, 3, 6], 1, dtype=np.int64)
+    assert_repairs(model_of("TopK", *operands, opset=11, outputs=2, axis=axis, largest=largest), target)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("target", ["7.0", "8.5"])
+def test_k_capped_by_a_dynamic_length(largest, target):
+    model = parse(
+        f"""(float[N, L] x) => (float[N, ?] values, int64[N, ?] indices)
+            <int64[1] cap = {{5}}, int64[1] axis = {{1}}> {{
+            shape = Shape(x)  length = Gather(shape, axis)  k = Min(length, cap)
+            values, indices = TopK<largest = {largest}>(x, k) }}"""
+    )
+    rng = np.random.default_rng(0)
+    feeds = [{"x": rng.choice([-np.inf, np.inf, 0, 1], (3, length))} for length in (1, 4, 5, 30)]
+    assert_equivalent(model, repaired(model, target).model, feeds=feeds)
+
+
+def test_an_unbounded_k_is_left_unless_the_target_takes_it():
+    case = model_of("TopK", floats("B"), among([1, 2], 1, dtype=np.int64), opset=13, outputs=2)
+    assert_declined(case, "8.5", "not shown to stay at or below 3,840")
+    assert_kept(case, "8.6")
