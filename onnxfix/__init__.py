@@ -27,6 +27,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """onnx is loaded on first use, so that `--help` and the hook do without it."""
+    if name in ("calib", "hook"):
+        return importlib.import_module(f"onnxfix.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'onnxfix' has no attribute {name!r}")
     return getattr(importlib.import_module("onnxfix.api"), name)

@@ -26,8 +26,11 @@ FilePath = str | os.PathLike[str]
 class Result:
     """A repaired model and the report on it."""
 
-    def __init__(self, report: Report, load: Callable[[], onnx.ModelProto], as_graph: bool) -> None:
+    def __init__(
+        self, report: Report, load: Callable[[], onnx.ModelProto], as_graph: bool, cache: bytes | None
+    ) -> None:
         self.report = report
+        self.cache = cache  # With `calib`: the calibration cache that matches `model`.
         self._load, self._as_graph = load, as_graph
 
     @functools.cached_property
@@ -76,9 +79,9 @@ def repair(
     made, repaired = job.run()
     if output is not None:
         written = Path(output).absolute()
-        return Result(made, lambda: io.to_proto(io.read_model(written)), source.is_graph)
+        return Result(made, lambda: io.to_proto(io.read_model(written)), source.is_graph, job.new_cache)
     proto = io.to_proto(repaired)  # Now, while the file that holds the weights is sure to be there.
-    return Result(made, lambda: proto, source.is_graph)
+    return Result(made, lambda: proto, source.is_graph, job.new_cache)
 
 
 def check(

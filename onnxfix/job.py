@@ -13,7 +13,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from onnxfix import io, runtime
+from onnxfix import calibration, io, runtime
 from onnxfix.analysis import Facts
 from onnxfix.errors import MismatchError, UsageError
 from onnxfix.graph import opset_of, walk
@@ -23,6 +23,7 @@ from onnxfix.pipeline import Pipeline, Progress, Repaired
 from onnxfix.referee import NARROW_DOUBLE, Referee
 from onnxfix.report.findings import blocked_versions
 from onnxfix.report.fp16 import Fp16Result
+from onnxfix.report.profile import profile_shapes
 from onnxfix.report.repair import Declined, Report, Snapshot
 from onnxfix.source import Source
 from onnxfix.targets import Checker, trtexec_command, version_ranges
@@ -40,6 +41,9 @@ class RepairJob:
         self.source, self.options, self.output, self.progress = source, options, output, progress
         self.reports = [Path(path) for path in reports]
         self.pipeline = Pipeline(options, progress)
+        self.cache = None if options.calib is None else calibration.read_cache(options.calib)
+        self.cache_path = None if self.cache is None or output is None else _cache_beside(Path(output), options.calib)
+        self.new_cache: bytes | None = None
 
     def run(self) -> tuple[Report, ir.Model]:
         self._check_destinations()
@@ -80,12 +84,13 @@ class RepairJob:
             report.fp16 = halved
             report.verification, report.inexact = verdicts
             report.declined += declined
+            companions = self._follow_cache(report, repaired)
             self._advise(report, repaired)
-            pages = {path: self._render(report, path, repaired) for path in self.reports}
+            companions |= {path: self._render(report, path, repaired) for path in self.reports}
             if self.output is not None:
                 staged.commit()
-        for path, page in pages.items():
-            io.write_atomically(path, page)
+        for path, content in companions.items():
+            io.write_atomically(path, content)
         return report, repaired.model
 
     def _to_fp16(self, repaired: Repaired, verified: Path, original: Path) -> Fp16Result:
@@ -93,6 +98,17 @@ class RepairJob:
 
         samples = self.options.sample and fp16.samples_for(verified, original, self.options.sample, repaired.mappings)
         return fp16.to_fp16(repaired.workspace, verified, samples, self.progress)
+
+    def _follow_cache(self, report: Report, repaired: Repaired) -> dict[Path, bytes]:
+        if self.cache is None:
+            return {}
+        self.new_cache, report.calibration = calibration.follow(
+            self.cache, self.source.read(), repaired.model, repaired.workspace.journal, self.options
+        )
+        if self.cache_path is None:
+            return {}
+        report.calibration.path = str(self.cache_path)
+        return {self.cache_path: self.new_cache}
 
     def _check_destinations(self) -> None:
         """Refuse now what would otherwise fail, or do harm, after all the work."""
@@ -102,7 +118,7 @@ class RepairJob:
                 raise UsageError(f"The report {quoted(str(path))} must end in .json or .html.")
             if any(os.path.realpath(path) == os.path.realpath(other) for other in kept):
                 raise UsageError(f"The report would overwrite {quoted(str(path))}. Give it a name of its own.")
-        for destination in (*([] if self.output is None else [self.output]), *self.reports):
+        for destination in filter(None, (self.output, self.cache_path, *self.reports)):
             io.ensure_writable(destination)
 
     def _snapshot(self, model: ir.Model, facts: Facts) -> Snapshot:
@@ -142,7 +158,8 @@ class RepairJob:
             )
             return
         oldest = min(target for target in self.pipeline.targets if target.name in report.after.accepted_by)
-        report.trtexec = trtexec_command(repaired.model, report.output or "repaired.onnx", oldest, shapes=shapes)
+        path, profile = report.output or "repaired.onnx", profile_shapes(report.verification)
+        report.trtexec = trtexec_command(repaired.model, path, oldest, profile, calibration_cache=self.cache_path)
 
     def _render(self, report: Report, path: Path, repaired: Repaired) -> bytes:
         if path.suffix.lower() == ".json":
@@ -153,3 +170,10 @@ class RepairJob:
         findings = [*report.before.findings, *report.after.findings]
         report.sketches = sketches(self.source.read(), repaired.model, findings)
         return render(report, version_ranges).encode()
+
+
+def _cache_beside(output: Path, given: FilePath | None) -> Path:
+    """OUT.cache, unless that is the model itself or the cache that was given."""
+    path = output.with_suffix(".cache")
+    taken = os.path.realpath(path) in (os.path.realpath(output), os.path.realpath(given or output))
+    return output.with_suffix(".repaired.cache") if taken else path

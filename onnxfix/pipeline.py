@@ -158,6 +158,10 @@ class Pipeline:
         current = opset_of(workspace.model)
         if opset == current:
             return True
+        if current > onnx.defs.onnx_opset_version():  # Nothing here knows what its operators mean.
+            if self.options.opset is None:
+                return False
+            raise UsageError(f"The model's opset, {current}, is newer than the installed onnx knows. Upgrade onnx.")
         if not self.passes.change_opset:
             raise UsageError("--opset needs the pass 'change-opset'. Take it out of --skip.")
         (adapt,) = self.passes.change_opset

@@ -133,6 +133,5 @@ def _next_step(report: Report) -> Iterator[str]:
         yield report.trtexec
     if report.trtexec and "Shapes=" in report.trtexec:
         checked = report.verification
-        origin = "spans the sizes verified" if checked and checked.runs else "is a guess"
         multiples = f", in multiples of {checked.size_multiple}" if checked and checked.size_multiple > 1 else ""
-        yield f"(the profile {origin}; put in your own{multiples})"
+        yield f"(the shape profile is a suggestion; put in your own sizes{multiples})"

@@ -76,9 +76,9 @@ class RuleTable:
         self._by_operator: dict[tuple[str, str], list[Rule]] = {}
 
     def matching(self, node: Node) -> list[Rule]:
-        """The rules for this operator, those for every operator last."""
+        """The rules for this operator, in the order given."""
         key = (node.domain, node.op_type)
         if key not in self._by_operator:
             name = f"{node.domain}::{node.op_type}" if node.domain else node.op_type
-            self._by_operator[key] = [rule for wanted in (name, "*") for rule in self._rules if wanted in rule.on]
+            self._by_operator[key] = [rule for rule in self._rules if name in rule.on or "*" in rule.on]
         return self._by_operator[key]

@@ -117,7 +117,7 @@ def test_dims_that_share_only_a_placeholder_name_are_not_taken_as_equal():
     model = reshape_to("n, h, three, four", "float[None, None, 12] x", ", float[None, None] z")
     feeds = [{"x": np.arange(72, dtype=np.float32).reshape(2, 3, 12), "z": np.zeros((3, 2), np.float32)}]
 
-    assert_equivalent(model, repaired(model), feeds=feeds)
+    assert_equivalent(model, repaired(model, "8.0"), feeds=feeds)
 
 
 def test_minus_one_is_not_used_beside_a_dim_that_may_be_empty():

@@ -1,5 +1,6 @@
 """Seeded random graphs with dynamic dims. Steps are drawn blindly, and kept if ONNX Runtime runs them at every size."""
 
+import functools
 import random
 
 import numpy as np
@@ -125,8 +126,8 @@ class RandomGraph:
         size = self.op("Cast", self.arithmetic(self.dim(self.pick())), to=TensorProto.FLOAT)
         return self.op("Add", data, size)
 
-    def step_reshape(self, data):
-        parts = [self.dim(data, axis) if self.rng.random() < 0.8 else [0] for axis in range(self.rank(data))]
+    def step_reshape(self, data, zeros=0.2):
+        parts = [self.dim(data, axis) if self.rng.random() >= zeros else [0] for axis in range(self.rank(data))]
         if self.rng.random() < 0.3:
             self.rng.shuffle(parts)
         at = self.rng.randrange(len(parts))
@@ -192,7 +193,8 @@ class RandomGraph:
 
     def step_if(self, data):
         condition = self.op(self.rng.choice(["Equal", "Less"]), self.dim(self.pick()), [self.rng.choice([1, 4, 5])])
-        inner = self.rng.choice([self.step_binary, self.step_reshape, self.step_slice, self.step_size_as_data])
+        reshape = functools.partial(self.step_reshape, zeros=0)  # No run would expose a misplaced 0 in a dead branch.
+        inner = self.rng.choice([self.step_binary, reshape, self.step_slice, self.step_size_as_data])
         first, second = (self.body(lambda step=step: [(step(data), 1)]) for step in (inner, self.step_unary))
         return self.op("If", condition, then_branch=first, else_branch=second)
 
