@@ -111,6 +111,9 @@ class Move:
             new.name = "" if old.name == "" else None
             if self.facts.dtype(old) is None:
                 new.type = old.type
+        if op_type == "Identity":  # `add` would fold it, but a weight that is an output needs it.
+            self.build.nodes.append(twin)
+            return list(twin.outputs)
         self.build.borrowed.update(subgraphs(self.node))
         return list(self.build.add(twin))
 

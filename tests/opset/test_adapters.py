@@ -146,6 +146,12 @@ def test_a_lowering_takes_over_where_no_adapter_applies():
     assert_equivalent(model, moved(model, 9, lowerings=True))
 
 
+def test_an_output_that_is_a_weight_does_not_block_the_move():
+    model = single("Identity(c)", 13, weights={"c": WEIGHTS["c"]})
+
+    assert op_types(check_move(model, 21)) == ["Identity"]
+
+
 def test_names_and_notes_of_nodes_survive():
     model = parse(
         '(float[N, 3] x) => (float[N, 1] y) { ["first"] s = Sigmoid(x) ["sum"] y = ReduceSum<axes=[1]>(s) }', 11
