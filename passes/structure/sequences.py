@@ -44,11 +44,18 @@ def _cut(sequence: Value, build: Builder) -> _Cut:
     whole, split = input_at(node, 0), optional_input(node, 1)
     axis = attr(node, "axis", 0) % idioms.rank_of(build, whole)
     if split is not None and idioms.rank_of(build, split):
-        return _Cut(whole, axis, 0, split, False)
+        size = _only_value(split, build.facts)
+        return _Cut(whole, axis, size, None, False) if size else _Cut(whole, axis, 0, split, False)
     known = build.facts.small_constant(split)
     size = 1 if split is None else split if known is None else int(known)
     # The standard ignores keepdims beside a size. ONNX Runtime heeds it, and PyTorch's `unbind` relies on that.
     return _Cut(whole, axis, size, None, not attr(node, "keepdims", 1))
+
+
+def _only_value(value: Value, facts: Facts) -> int | None:
+    """The number that every element of an integer tensor is."""
+    low, high = facts.bounds(value)
+    return int(low) if low == high else None
 
 
 def _position(node: Node, index: int, facts: Facts) -> int | None:
@@ -165,6 +172,9 @@ def _from_the_front(build: Builder, position: Value, count: Value) -> Value:
 
 
 def _piece(cut: _Cut, index: Value, build: Builder) -> Value:
+    # PyTorch's repeat_interleave reads its one count back from a vector that it filled with it.
+    if cut.size == 1 and build.facts.rank(cut.whole) == 1 and (only := _only_value(cut.whole, build.facts)):
+        return build.constant(only if cut.drops_axis else [only], idioms.dtype_of(build, cut.whole))
     if cut.drops_axis or cut.size == 1:
         return build.op("Gather", cut.whole, index if cut.drops_axis else idioms.vector(build, [index]), axis=cut.axis)
     if cut.sizes is None:

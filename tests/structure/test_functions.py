@@ -6,7 +6,7 @@ import pytest
 
 from onnxfix import repair
 from onnxfix.errors import InputError
-from tests.helpers import op_types, parse, random_floats, run
+from tests.helpers import assert_equivalent, op_types, parse, random_floats, run
 from tests.structure.repairing import repaired
 
 
@@ -82,7 +82,8 @@ def test_a_function_named_like_a_declared_plugin_stays_with_what_it_calls():
     mine = function("Mine (a) => (b) { b = local.Leaky(a) }")
     model = calling("h = local.Mine(x) y = local.Leaky(h)", LEAKY, mine, function("Unused (a) => (b) { b = Neg(a) }"))
 
-    result = repaired(model, plugins=["Mine"]).model
+    result = repair(model, target="8.6", plugins=["Mine"], verify=False).model
 
+    assert_equivalent(model, result)
     assert op_types(result) == ["Mine", "LeakyRelu"]
     assert [item.name for item in result.functions] == ["Leaky", "Mine"]

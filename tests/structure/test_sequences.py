@@ -137,6 +137,32 @@ def test_a_short_loop_that_reads_its_list_is_unrolled_and_a_dynamic_one_reported
     assert_equivalent(dynamic, result.model, dims=SIZES)
 
 
+@pytest.mark.parametrize("target", ["7.2", "8.4"])
+def test_repeat_interleave_along_a_dynamic_dim_as_pytorch_1_exports_it(target):
+    model = with_lists(
+        """shape = Shape(x)
+        axis = Constant<value_ints=[1]>()
+        length = Gather(shape, axis)
+        ones = ConstantOfShape<value=int64[1] {1}>(length)
+        repeats = Expand(two, length)
+        counts = SplitToSequence(repeats, ones)
+        rows = SplitToSequence<axis=1>(x, ones)
+        start = SequenceEmpty()
+        all = Loop(length, yes, start)
+            <body = b (int64 i, bool go, seq(float[]) outs) => (bool more, seq(float[]) longer) {
+            count = SequenceAt(counts, i)
+            row = SequenceAt(rows, i)
+            wanted = Concat<axis=0>(axis, count, axis)
+            piece = Expand(row, wanted)
+            longer = SequenceInsert(outs, piece)
+            more = Cast<to=9>(yes)
+        }>
+        y = ConcatFromSequence<axis=1>(all)"""
+    )
+
+    assert "Loop" in op_types(resolved(model, target))
+
+
 def test_pieces_of_different_shapes_are_not_stacked():
     model = with_lists(
         """start = SequenceEmpty()
