@@ -14,7 +14,10 @@ from onnxfix.rewrite.idioms import transpose
 
 @lowering("lower-space-to-depth", on=["SpaceToDepth"])
 def lower_space_to_depth(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write SpaceToDepth as Reshape, Transpose and Reshape. Holds for every size."""
+    """Write SpaceToDepth as Reshape, Transpose and Reshape.
+
+    Holds for every size.
+    """
     data, block = input_at(node, 0), attr(node, "blocksize")
     channels, height, width = (extent(build, data, axis) for axis in (1, 2, 3))
     rows, columns = height // block, width // block
@@ -25,7 +28,10 @@ def lower_space_to_depth(node: Node, facts: Facts, build: Builder) -> Replacemen
 
 @lowering("lower-depth-to-space", on=["DepthToSpace"])
 def lower_depth_to_space(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write DepthToSpace as Reshape, Transpose and Reshape. Holds for both modes and every size."""
+    """Write DepthToSpace as Reshape, Transpose and Reshape.
+
+    Holds for both modes and every size.
+    """
     data, block = input_at(node, 0), attr(node, "blocksize")
     channels, height, width = extent(build, data, 1) // (block * block), extent(build, data, 2), extent(build, data, 3)
     if attr(node, "mode") == "CRD":

@@ -13,14 +13,13 @@ from onnx_ir import Node, Value
 from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import Array, static_shape
 from onnxfix.graph import attr, constant_tensor, input_at, optional_input, produced_by
-from onnxfix.passes.lower.spatial.drafts import FINITE_DATA, as_written, reshaped, trimmed
-from onnxfix.passes.lower.spatial.terms import Term, extent, whole
+from onnxfix.passes.lower.spatial.drafts import FINITE_DATA, Margins, as_written, padded, reshaped, trimmed
+from onnxfix.passes.lower.spatial.terms import Term, affordable, extent, whole
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering, need
 from onnxfix.rewrite.idioms import dtype_of, shape_of, slice_axis
 from onnxfix.rewrite.weights import derived
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
-_LARGEST_ONE_HOT = 2**24
 
 
 def _kernel_shape(node: Node, build: Builder) -> tuple[int, ...]:
@@ -62,7 +61,10 @@ def pin_convolution_channels(node: Node, facts: Facts, build: Builder) -> Replac
 
 @lowering("add-bias-afterwards", on=_CONVOLUTIONS)
 def add_bias_afterwards(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Take the bias out of a convolution, and Add it to the result. Holds for every input."""
+    """Take the bias out of a convolution, and Add it to the result.
+
+    Holds for every input.
+    """
     bias = optional_input(node, 2)
     if bias is None or not (_is_computed(bias) or "deconv-grouped-bias" in build.refusals):
         return None
@@ -138,6 +140,8 @@ def _explicit(node: Node, build: Builder, into_kernel: bool, sliced: bool) -> Va
         cuts[axis] = (start - starts[-1], end - ends[-1])
     if into_kernel:
         kernel, dilations, extras = _spread(node, build, dilations, extras), [1] * count, [0] * count
+    if count == 1 and any(extras):
+        raise Decline("old parsers read past the end of a 1-D output_padding")
     with as_written(build):
         result = build.op(
             "ConvTranspose",
@@ -166,10 +170,11 @@ def _spread(node: Node, build: Builder, dilations: Sequence[int], extras: Sequen
     shape = (*before[:2], *(span + extra for span, extra in zip(spans, extras, strict=True)))
     if shape == before:
         return input_at(node, 1)
+    affordable(math.prod(shape) - tensor.size)
 
     def spread(weights: Array) -> Array:
         result = np.zeros(shape, weights.dtype)
-        result[(..., *(slice(0, span, step) for span, step in zip(spans, dilations, strict=True)))] = weights
+        result[tuple(map(slice, [0] * len(shape), [*shape[:2], *spans], [1, 1, *dilations]))] = weights
         return result
 
     build.assume(FINITE_DATA)
@@ -179,8 +184,7 @@ def _spread(node: Node, build: Builder, dilations: Sequence[int], extras: Sequen
 def _one_hot(build: Builder, data: Value, size: Sequence[int], copies: int) -> Value:
     """Kernels that each hold a single 1, one for every place in a window, `copies` times over."""
     places = math.prod(size)
-    if copies * places * places > _LARGEST_ONE_HOT:
-        raise Decline(f"its window of {places} elements is too large to write out")
+    affordable(copies * places * places)
     build.assume(FINITE_DATA)
     identity = np.eye(places, dtype=dtype_of(build, data).numpy())
     return build.constant(np.tile(identity, (copies, 1)).reshape(copies * places, 1, *size))
@@ -227,25 +231,21 @@ def lower_col2im(node: Node, facts: Facts, build: Builder) -> Replacement:
     count, places = len(block), math.prod(block)
     strides, dilations = (attr(node, name) or [1] * count for name in ("strides", "dilations"))
     pads = attr(node, "pads") or [0] * 2 * count
-    sizes = [image.take([at]) for at in range(count)]
-    rooms = [
-        size + (pads[at] + pads[at + count] - (block[at] - 1) * dilations[at] - 1) for at, size in enumerate(sizes)
-    ]
+    sizes, counts, ends, margins = [image.take([at]) for at in range(count)], [], [], Margins()
+    for at, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+        room = size + (pads[at] + pads[at + count] - (block[at] - 1) * dilations[at] - 1)
+        # The blocks stop up to a stride short of the end.
+        short = stride - 1 if room.constant is None else room.array.item() % stride
+        counts.append(room // stride + 1)
+        ends.append(max(pads[at + count] - short, 0))
+        margins[at + 2] = (0, max(short - pads[at + count], 0))
     # The channels join the batch, so that neither their number nor a grouped kernel is needed.
-    blocks = reshaped(build, data, [-1, places, *(room // step + 1 for room, step in zip(rooms, strides, strict=True))])
-    # The blocks stop up to a stride short of the end.
-    extras = [
-        step - 1 if room.constant is None else room.array.item() % step
-        for room, step in zip(rooms, strides, strict=True)
-    ]
-    kernel = _one_hot(build, data, block, 1)
-    settings = {
-        "strides": strides,
-        "dilations": dilations,
-        "pads": pads,
-        "output_padding": extras if any(extras) else None,
-    }
-    result = build.op("ConvTranspose", blocks, kernel, kernel_shape=block, **settings)
+    blocks, kernel = reshaped(build, data, [-1, places, *counts]), _one_hot(build, data, block, 1)
+    crops = [*pads[:count], *ends]
+    summed = build.op(
+        "ConvTranspose", blocks, kernel, kernel_shape=block, strides=strides, dilations=dilations, pads=crops
+    )
+    result = padded(build, summed, margins)
     for axis, size in enumerate(sizes, start=2):
         result = result if size.constant is not None else slice_axis(build, result, axis, 0, size.value)
     return reshaped(build, result, [extent(build, data, 0), extent(build, data, 1) // places, *sizes])

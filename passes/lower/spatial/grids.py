@@ -24,7 +24,10 @@ _FILTERS = {"nearest": None, "linear": Filter(), "cubic": Filter(-0.75)}
 
 @lowering("respell-grid-sample", on=["GridSample"])
 def respell_grid_sample(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Leave out the `mode` of a linear GridSample: it is the default, whatever an opset calls it."""
+    """Leave out the `mode` of a linear GridSample, whose new name the parser does not know.
+
+    Holds always: that mode is the default in every opset.
+    """
     if attr(node, "mode") != "linear" or node.version is not None or rank_of(build, input_at(node, 0)) != 4:
         return None
     return build.copy(node, mode=None)
@@ -68,10 +71,12 @@ def _taps(positions: Term, interpolation: Filter | None) -> _Taps:
 def _inside(pixels: Term, length: Term, padding: str, corners: bool) -> Term:
     if padding == "zeros":
         return pixels.clip(-1, length) + 1
-    if padding == "border" or corners:
-        return folded_in(pixels, length, "edge" if padding == "border" else "reflect").clip(0, length - 1)
-    turned = pixels.modulo(length * 2)
-    return turned.at_most(length * 2 - 1 - turned).clip(0, length - 1)
+    if padding == "reflection" and corners:
+        pixels = folded_in(pixels, length, "reflect")
+    elif padding == "reflection":
+        turned = pixels.modulo(length * 2)
+        pixels = turned.at_most(length * 2 - 1 - turned)
+    return pixels.clip(0, length - 1)  # After a reflection too: far out, float32 is too coarse for the modulo.
 
 
 def _sampled(build: Builder, data: Value, images: Term, taps: Sequence[_Taps]) -> Value:
@@ -121,7 +126,10 @@ def lower_affine_grid(node: Node, facts: Facts, build: Builder) -> Replacement:
 
 @lowering("respell-roi-align", on=["RoiAlign"])
 def respell_roi_align(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write out the default `sampling_ratio` of a RoiAlign, for which TensorRT has another."""
+    """Write out the default `sampling_ratio` of a RoiAlign, for which TensorRT has another.
+
+    Holds always.
+    """
     return build.copy(node, sampling_ratio=0) if attr(node, "sampling_ratio") is None else None
 
 

@@ -11,7 +11,7 @@ from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import static_shape
 from onnxfix.graph import attr, input_at
 from onnxfix.passes.lower.spatial.drafts import FLOAT32_COORDINATES, Margins, as_written, filled_like, padded, trimmed
-from onnxfix.passes.lower.spatial.terms import Term, count_to, extent, whole
+from onnxfix.passes.lower.spatial.terms import Term, affordable, count_to, extent, whole
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering, need
 from onnxfix.rewrite.idioms import concat, dtype_of, shape_of, slice_axis
 from onnxfix.symbolic import Dim, at_least
@@ -189,15 +189,16 @@ def _border(padding: _Padding, data: Value, axis: int, width: int, at_end: bool)
         return _repeated(build, edge, axis, width)
     if mode == "wrap" and at_least(shape[axis], width):
         return [slice_axis(build, data, axis, 0, width) if at_end else slice_axis(build, data, axis, -width)]
-    if mode == "reflect" and (not isinstance(shape[axis], int) or width == 1 < shape[axis]):
-        build.assume(_SHORT_REFLECTIONS)
+    if mode == "reflect" and not at_least(width, shape[axis]):
+        if not at_least(shape[axis], width + 1):
+            build.assume(_SHORT_REFLECTIONS)
         # Old parsers clamp a backward Slice wrongly, so a Gather does the turning.
         strip = slice_axis(build, data, axis, *((-width - 1, -1) if at_end else (1, width + 1)))
-        return [strip if width == 1 else build.op("Gather", strip, list(range(width))[::-1], axis=axis)]
+        return [strip if width == 1 else build.op("Gather", strip, np.arange(affordable(width))[::-1], axis=axis)]
     length = extent(build, data, axis).as_float()
     places = count_to(whole(build, width)).as_float() + (length if at_end else -width)
     return [build.op("Gather", data, folded_in(places, length, mode).as_indices(), axis=axis)]
 
 
 def _repeated(build: Builder, row: Value, axis: int, count: int) -> list[Value]:
-    return [row] * count if count <= 4 else [build.op("Gather", row, [0] * count, axis=axis)]
+    return [row] * count if count <= 4 else [build.op("Gather", row, [0] * affordable(count), axis=axis)]

@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from onnx_ir import Node, Value
@@ -14,7 +15,7 @@ from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import static_shape
 from onnxfix.graph import attr, input_at, optional_input, use_count
 from onnxfix.passes.lower.spatial.drafts import Margins, as_written, filled_like, padded, reshaped, trimmed
-from onnxfix.passes.lower.spatial.terms import Term, count_to, extent, joined, total, whole
+from onnxfix.passes.lower.spatial.terms import Term, affordable, count_to, extent, joined, total, whole
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
 from onnxfix.rewrite.idioms import dtype_of, rank_of, shape_of, slice_axis
 from onnxfix.symbolic import Dim
@@ -22,6 +23,8 @@ from onnxfix.symbolic import Dim
 # No release has MaxPool's indices, so the pool is lowered before its MaxUnpool. If its windows do not overlap,
 # it leaves its input and its windows on the indices under this key.
 _TILES = "onnxfix.tiles"
+_MOST_SLICES = 256
+_MOST_STORED_ONES = 2**20
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class _Window:
 
     def taps(self, build: Builder, data: Value) -> list[Value]:
         """For each place in the window, what all the windows of a padded tensor hold there."""
-        starts = range(0, self.span, self.dilation)
+        starts = range(0, affordable(self.size, _MOST_SLICES) * self.dilation, self.dilation)
         return [trimmed(build, data, {self.axis: (start, self.span - 1 - start)}, self.stride) for start in starts]
 
 
@@ -97,7 +100,7 @@ def _needs_indices(node: Node) -> bool:
     return any(map(use_count, node.outputs[1:]))
 
 
-def _pool(build: Builder, op: str, data: Value, windows: Sequence[_Window], **settings: object) -> Value:
+def _pool(build: Builder, op: str, data: Value, windows: Sequence[_Window], **settings: Any) -> Value:
     kernel, strides = [window.size for window in windows], [window.stride for window in windows]
     return build.op(op, data, kernel_shape=kernel, strides=strides, **settings)
 
@@ -114,7 +117,7 @@ def respell_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
     if _needs_indices(node) or not _fits_a_layer(windows) or (counts_pads and any(w.overhang for w in windows)):
         return None
     auto_pad, sides = attr(node, "auto_pad", ""), _margins(windows).values()
-    settings: dict[str, object] = {"count_include_pad": 1 if counts_pads else None}
+    settings: dict[str, Any] = {"count_include_pad": 1 if counts_pads else None}
     if auto_pad.startswith("SAME"):
         settings["auto_pad"] = auto_pad
     else:
@@ -140,7 +143,7 @@ def lower_average_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
         counted = {}
     if all(margin == (0, 0) for margin in _margins(windows).values()):
         return means.value
-    if (fixed := static_shape(shape_of(build, data)[2:])) is not None:
+    if (fixed := static_shape(shape_of(build, data)[2:])) is not None and math.prod(fixed) <= _MOST_STORED_ONES:
         ones = build.constant(np.ones((1, 1, *fixed)), dtype_of(build, data))
     else:
         ones = filled_like(build, slice_axis(build, slice_axis(build, data, 0, 0, 1), 1, 0, 1), 1)
@@ -172,7 +175,7 @@ def lower_max_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
     data, windows = input_at(node, 0), _windows(node, build)
     if _fits_a_layer(windows) and not _needs_indices(node):
         return None
-    lowest = dtype_of(build, data).min
+    lowest: Any = dtype_of(build, data).min
     best = padded(build, data, _margins(windows), fill=lowest)
     if not _needs_indices(node):
         for window in windows:
@@ -205,7 +208,10 @@ def _flat_indices(build: Builder, data: Value, column_major: bool = False) -> Va
 
 @lowering("lower-lp-pool", on=["LpPool"])
 def lower_lp_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write LpPool as the root of an AveragePool of powers. Holds for every order and size."""
+    """Write LpPool as the root of an AveragePool of powers.
+
+    Holds for every order and size.
+    """
     windows, order = _windows(node, build), attr(node, "p", 2)
     sums = _means(build, _power(build, input_at(node, 0), order), windows) * _volume(windows)
     return _root(build, sums.value, order)
@@ -213,7 +219,10 @@ def lower_lp_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
 
 @lowering("lower-global-pool", on=["GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"])
 def lower_global_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write a global pool as a reduction over the spatial dims. Holds for every rank and size."""
+    """Write a global pool as a reduction over the spatial dims.
+
+    Holds for every rank and size.
+    """
     data, order = input_at(node, 0), attr(node, "p", 2)
     axes = list(range(2, rank_of(build, data)))
     if not axes:
@@ -270,7 +279,7 @@ def max_unpool_as_comparison(node: Node, facts: Facts, build: Builder) -> Replac
     """
     data, indices = input_at(node, 0), input_at(node, 1)
     source, windows = indices.meta.get(_TILES, (None, ()))
-    if source is None or source.graph is None or any(isinstance(window.before, Term) for window in windows):
+    if source is None or source.graph is not node.graph or any(isinstance(window.before, Term) for window in windows):
         return None
     wanted = facts.dims(joined(build, _unpooled_shape(node, build)))
     if wanted != list(shape_of(build, source)) or facts.shape(data) != facts.shape(indices):

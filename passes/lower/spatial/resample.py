@@ -25,13 +25,12 @@ from onnxfix.passes.lower.spatial.drafts import (
 from onnxfix.passes.lower.spatial.resize import RESIZES
 from onnxfix.passes.lower.spatial.resizing import Axis, Resizing, draft_resize
 from onnxfix.passes.lower.spatial.sampling import CROP, PERIODIC, Ruler
-from onnxfix.passes.lower.spatial.terms import Term, count_to, floats, total, whole
+from onnxfix.passes.lower.spatial.terms import Term, affordable, count_to, floats, total, whole
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
 from onnxfix.rewrite.idioms import dtype_of, inverse, transpose
 
 _LONGEST_FOR_A_MATRIX = 256  # A product costs a multiplication per input pixel; beyond this, Gathers are faster.
 _MOST_TAPS = 8
-_LARGEST_MATRIX = 2**22
 
 
 @lowering("resize-as-shifted-copy", on=RESIZES)
@@ -102,6 +101,7 @@ def resize_as_convolution(node: Node, facts: Facts, build: Builder) -> Replaceme
         strides.append(stride)
         starts.append(spare * stride - first if grows else 0)
         ends.append((spare - 1) * stride + last + 1 if grows else 0)
+    affordable(channels * math.prod(map(len, kernels)))
     weights = functools.reduce(np.multiply.outer, kernels).astype(_float_type(resize).numpy())
     return build.op(
         "ConvTranspose" if grows else "Conv",
@@ -240,8 +240,7 @@ def _by_matrix(resize: Resizing, axis: Axis, ruler: Ruler, positions: Term, data
     build.assume(FINITE_DATA)
     if axis.fixed and count is not None and positions.constant is not None:
         length, size = ruler.length.array.item(), ruler.size.array.item()
-        if length * size > _LARGEST_MATRIX:
-            raise Decline(f"its filter would need a matrix of {size} by {length} weights")
+        affordable(length * size)
         stored = np.zeros((size, length), np.float32)
         for indices, weights in _taps(resize, ruler, positions, count):
             stored[np.arange(size), indices.array] += weights.array

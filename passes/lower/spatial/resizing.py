@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -72,6 +73,8 @@ class Resizing:
         self._policy = attr(node, "keep_aspect_ratio_policy", "stretch") if self.sizes else "stretch"
         self._listed: list[int] = [axis % self.rank for axis in attr(node, "axes") or range(self.rank)]
         listed = self._read_scales() if self.sizes is None else self._read_sizes()
+        if any(at_least(0, axis.size) or axis.length == 0 for axis in listed):
+            raise Decline("it resizes from or to an empty dim")
         self.axes = sorted((axis for axis in listed if axis.scale != 1 or self._crops(axis)), key=lambda a: a.index)
         self.antialias = bool(attr(node, "antialias")) and not all(axis.grows for axis in self.axes)
         if node.op_type == "Resize" and not modern and not all(axis.grows for axis in self.axes):
@@ -159,6 +162,8 @@ class Resizing:
     def _scaled(self, slot: int, index: int, element: Any) -> Axis:
         facts, length = self.build.facts, self.shape[index]
         scale = float(element) if isinstance(element, int | float) else None
+        if scale is not None and not 0 < scale < math.inf:
+            raise Decline(f"it has a scale of {scale}")
         size = scaled_length(length, element, facts)
         if size is None and scale is not None and isinstance(length, int):
             size = int(np.float32(length) * np.float32(scale))
@@ -177,7 +182,7 @@ class Resizing:
             return [Axis(*place, sizes[place[1]], _scale(sizes[place[1]], place[2]), by_size=True) for place in places]
         if (scale := self._policy_scale().constant) is None:
             return [Axis(*place, facts.new_dim(), None, by_size=False) for place in places]
-        kept = [int(float(scale[0] * np.float32(length)) + 0.5) for *_, length in places]
+        kept = [int(float((scale * length.as_float().array)[0]) + 0.5) for _, length in self._limits()]
         return [Axis(*place, size, float(scale[0]), by_size=False) for place, size in zip(places, kept, strict=True)]
 
     def _limits(self) -> list[tuple[Term, Term]]:
@@ -206,7 +211,7 @@ def draft_resize(
     settings, opset = plain | settings, build.facts.opset
     if opset >= 11:
         # Before opset 13 every input must be there. An empty roi is usual, but 7.0 cannot load it.
-        roi = np.repeat(np.float32([0, 1]), len(shape_of(build, data))) if opset < 13 else None
+        roi = np.repeat(np.array([0, 1], np.float32), len(shape_of(build, data))) if opset < 13 else None
         unused = np.zeros(0, np.float32) if opset < 13 else None
         return build.op("Resize", data, roi, unused if scales is None else scales, sizes, **settings)
     mode, known = settings["mode"], build.facts.small_constant(scales)

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from onnxfix.analysis.fact import Array
-from onnxfix.rewrite import Builder
+from onnxfix.rewrite import Builder, Decline
 from onnxfix.rewrite.idioms import dims, dtype_of, reshape, shape_of, vector
 
 Operand: TypeAlias = "Term | float"
@@ -27,6 +27,7 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "Round": np.rint,
     "Sub": np.subtract,
 }
+_LARGEST_TABLE = 2**24
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
 
@@ -136,12 +137,11 @@ class Term:
         build, last = self.build, operands[-1]
         if not isinstance(last, Term) and _NEUTRAL.get(op) == last:
             return self
-        terms = [
-            item if isinstance(item, Term) else Term(build, np.array(item, self.dtype.numpy())) for item in operands
-        ]
-        if all(term.constant is not None for term in terms):
-            return Term(build, np.asarray(_KERNELS[op](*(term.array for term in terms))))
-        values = [term.value for term in terms]
+        dtype = self.dtype.numpy() if isinstance(self._content, Value) else self._content.dtype
+        contents = [item._content if isinstance(item, Term) else np.array(item, dtype) for item in operands]
+        if not any(isinstance(content, Value) for content in contents):
+            return Term(build, np.asarray(_KERNELS[op](*contents)))
+        values = [content if isinstance(content, Value) else build.constant(content) for content in contents]
         if op in ("Max", "Min") and self.dtype == ir.DataType.INT64 and build.facts.opset < 12:
             # Sizes must stay integers, which Max and Min do not take yet. Each of ours is a single number.
             return Term(build, build.op(f"Reduce{op}", vector(build, values), axes=[0], keepdims=1))
@@ -167,11 +167,18 @@ def joined(build: Builder, sizes: Iterable[int | Term]) -> Value:
     return vector(build, [size.value if isinstance(size, Term) else size for size in sizes])
 
 
+def affordable(count: int, most: int = _LARGEST_TABLE) -> int:
+    """The number of things to write out, unless a tiny file would grow out of all proportion."""
+    if count > most:
+        raise Decline(f"writing it out would take {count:,} entries, and the limit is {most:,}")
+    return count
+
+
 def count_to(size: Term) -> Term:
     """0, 1, ..., size - 1 as int64."""
     build = size.build
     if size.constant is not None:
-        return Term(build, np.arange(size.constant.item(), dtype=np.int64))
+        return Term(build, np.arange(affordable(size.constant.item()), dtype=np.int64))
     return Term(build, build.op("Range", 0, size.take(0).value, 1))
 
 

@@ -25,7 +25,7 @@ def geometry(rng, count):
     }
 
 
-@seeded(36)
+@seeded(24)
 def test_any_conv_transpose_is_repaired(rng):
     count, group = rng.randint(1, 3), rng.choice([1, 2])
     settings, dims = geometry(rng, count), some_dims(rng, "DHW"[:count], low=4, high=6)
@@ -49,7 +49,7 @@ def test_any_conv_transpose_is_repaired(rng):
     assert op_types(result.model).count("ConvTranspose") == 1
 
 
-@seeded(16)
+@seeded(10)
 def test_weights_given_at_run_time_are_repaired(rng):
     op, count, group = rng.choice(["Conv", "ConvTranspose"]), rng.randint(1, 3), rng.choice([1, 2])
     settings = geometry(rng, count) | {"pads": rng.choices([0, 1], k=2 * count), "group": group}

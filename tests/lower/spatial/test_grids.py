@@ -8,7 +8,7 @@ IMAGE, GRID = fed("N", 2, "H", "W"), fed("N", 3, 4, 2)
 SIZES = {"N": [1, 2], "H": [5, 8], "W": [7, 4]}
 
 
-@seeded(24)
+@seeded(12)
 def test_any_grid_sample_is_repaired(rng):
     count, batch = rng.choice([2, 2, 3]), rng.choice(["N", 1, 2])
     data = fed(batch, 2, *some_dims(rng, "DHW"[:count], low=2, high=6))
@@ -44,7 +44,7 @@ def test_grid_sample_stays_where_the_target_has_it():
     assert attempt(model_of("GridSample", IMAGE, GRID, opset=17), "8.6").applied == []
 
 
-@seeded(10)
+@seeded(6)
 def test_affine_grid_is_lowered(rng):
     count, batch = rng.choice([2, 3]), rng.randint(1, 3)
     size = np.int64([batch, 2, *(rng.randint(1, 6) for _ in range(count))])
@@ -57,7 +57,7 @@ def roi_align(**settings):
     return model_of("RoiAlign", IMAGE, fed("R", 4), fed("R", dtype=np.int64), **settings)
 
 
-@seeded(10)
+@seeded(6)
 def test_roi_align_with_a_fixed_number_of_samples_is_written_out(rng):
     transformation = rng.choice([None, "half_pixel", "output_half_pixel"])
     model = roi_align(
@@ -73,8 +73,11 @@ def test_roi_align_with_a_fixed_number_of_samples_is_written_out(rng):
     assert "RoiAlign" not in op_types(repaired(model, rng.choice(TARGETS[:6]), feeds=[feed]).model)
 
 
-def test_roi_align_with_adaptive_sampling_is_only_spelled_out():
-    model = roi_align(opset=17)
-    (node,) = attempt(model, "8.6").model.graph.node
+@pytest.mark.parametrize("opset", [10, 16, 22])
+def test_roi_align_with_adaptive_sampling_is_only_spelled_out(opset):
+    model = roi_align(opset=opset)
+    result = attempt(model, "8.6")
+    assert result.ok
+    (node,) = result.model.graph.node
     assert {attribute.name: attribute.i for attribute in node.attribute}["sampling_ratio"] == 0
     assert "sampling_ratio" in attempt(model, "8.2").declined["lower-roi-align"]

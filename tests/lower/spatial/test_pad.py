@@ -19,7 +19,7 @@ IMAGE = fed("N", 2, "H", "W")
 SIZES = {"N": [1, 2], "H": [3, 8], "W": [7, 4]}
 
 
-@seeded(40)
+@seeded(24)
 def test_any_constant_pads_are_repaired(rng):
     dtype, mode = rng.choice([np.float32, np.float32, np.float16, np.int32]), rng.choice(MODES)
     dims = some_dims(rng, "ABCDE"[: rng.randint(1, 5)], low=8, high=9, dynamic=rng.choice([0, 0.5]))

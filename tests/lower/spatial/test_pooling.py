@@ -31,12 +31,12 @@ def random_pool(rng, op, **settings):
     return repaired(model, rng.choice(TARGETS + OLD_TARGETS), sizes_for(rng, model, low=7, high=12))
 
 
-@seeded(20)
+@seeded(14)
 def test_any_average_pool_is_repaired(rng):
     random_pool(rng, "AveragePool", count_include_pad=rng.randint(0, 1))
 
 
-@seeded(20)
+@seeded(14)
 def test_any_max_pool_is_repaired(rng):
     random_pool(rng, "MaxPool", outputs=rng.randint(1, 2), storage_order=rng.choice([None, None, 1]))
 

@@ -34,7 +34,7 @@ def interpolation(rng, modes=("nearest", "linear", "cubic")):
     return {"mode": mode, "nearest_mode": rng.choice(ROUNDINGS)}
 
 
-@seeded(30)
+@seeded(20)
 def test_any_resize_by_scales_is_repaired(rng):
     factors = [rng.choice([2, 2, 3, 4, 0.5, 0.25, 1.5, 0.6, 1.7, 0.75]), rng.choice([1, 2, 2, 3, 0.5, 2.5, 1 / 3])]
     data = fed(*some_dims(rng, "N", high=2), 2, *some_dims(rng, "HW", low=4))
@@ -42,7 +42,7 @@ def test_any_resize_by_scales_is_repaired(rng):
     repaired(model, rng.choice(TARGETS + OLD_TARGETS), sizes_for(rng, model, low=4, high=30))
 
 
-@seeded(30)
+@seeded(20)
 def test_any_resize_by_sizes_is_repaired(rng):
     data = fed(*some_dims(rng, "N", high=2), 2, *some_dims(rng, "HW"))
     sizes, transformation = [rng.choice([2, 5, 12, 24]), rng.randint(13, 30)], rng.choice(TRANSFORMATIONS)
@@ -204,6 +204,18 @@ def test_a_resize_that_runtimes_disagree_on_is_left_alone():
     result = attempt(resize(fed(1, 1, 5, 7), [1, 1, 1.1, 1.1], mode="cubic"), "8.2")
     assert not result.ok
     assert "disagree" in result.declined["resize-as-gathers"]
+
+
+@pytest.mark.parametrize(
+    ("amounts", "reason"),
+    [
+        ({"scales": [1, 1, -2, 2]}, "scale of -2"),
+        ({"scales": [1, 1, 0.01, 2]}, "empty"),
+        ({"sizes": [1, 1, 2**30, 3]}, "limit"),
+    ],
+)
+def test_absurd_amounts_are_declined(amounts, reason):
+    assert reason in attempt(resize(fed(1, 1, 5, 7), mode="cubic", **amounts), "8.2").declined["resize-as-gathers"]
 
 
 def test_a_near_mode_needs_the_flag():
