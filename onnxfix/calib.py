@@ -50,7 +50,7 @@ def create(
     sample: Any,
     output: FilePath | None = None,
     *,
-    method: str = "entropy",
+    method: str = "percentile",
     percentile: float = 99.99,
     target: str | Sequence[str] | None = None,
     normalize: Normalize | None = None,
@@ -128,7 +128,7 @@ def qdq(
             if sample is not None
             else _generated(repaired)
         )
-        scales = read_cache(report.calibration.path).scales
+        scales = read_cache(repaired.with_suffix(".cache")).scales
         job = Job(
             repaired, scales, targets, bool(target), _items(exclude), scratch, progress or _quiet, _items(plugins)
         )

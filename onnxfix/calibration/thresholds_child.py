@@ -10,7 +10,7 @@ import pickle
 import signal
 import sys
 
-INT8_LEVELS = 255
+INT8_LEVELS = 256
 
 
 def main() -> None:

@@ -63,9 +63,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     create.add_argument(
         "--method",
         choices=("entropy", "minmax", "percentile"),
-        default="entropy",
+        default="percentile",
         type=lambda text: text.lower().replace("-", "").replace("_", ""),
-        help="how a range is chosen (default: entropy)",
+        help="how a range is chosen (default: percentile); entropy takes about a second a tensor",
     )
     create.add_argument("--percentile", type=float, default=99.99, metavar="P", help="for that method (default: 99.99)")
     _add_target(create, "the TensorRT whose version goes in the header (default: the newest that reads caches)")

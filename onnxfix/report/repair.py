@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar
 
+from onnxfix.report.calibration import Followed
 from onnxfix.report.findings import Finding
 from onnxfix.report.fp16 import Fp16Result
 from onnxfix.report.sketch import Sketch
@@ -94,7 +95,7 @@ class Report:
     int64: list[WideTensors] = field(default_factory=list)
     inexact: Verification | None = None  # The measured effect of what --allow let in.
     fp16: Fp16Result | None = None
-    calibration: Any = None  # A dataclass with `lines()`, where --calib was given.
+    calibration: Followed | None = None
     trtexec: str | None = None
     sketches: list[Sketch] = field(default_factory=list)  # For the HTML page only.
 

@@ -6,6 +6,7 @@ import numpy as np
 from onnx_ir import DataType, Value
 
 from onnxfix.graph import attr, constant_tensor, named_values, produced_by
+from onnxfix.passes.types.findings import blockers
 from onnxfix.passes.types.retyping import retype
 from onnxfix.rewrite import Workspace
 from onnxfix.text import quoted
@@ -21,7 +22,7 @@ def narrow_double(workspace: Workspace) -> None:
     facts = workspace.facts
     doubles = [value for value in named_values(workspace.model.graph) if facts.dtype(value) == DataType.DOUBLE]
     names = {value.name for value in doubles}
-    if not doubles or not any(found.rule in RULES and found.tensor in names for found in workspace.blockers()):
+    if not doubles or not any(finding.tensor in names for finding in blockers(workspace, RULES)):
         return
     for value in doubles:
         if (obstacle := _obstacle(value, workspace)) is not None:

@@ -1,4 +1,4 @@
-"""Float Range, float16 parameters that the parser misreads, and empty constants."""
+"""Range, float16 parameters that the parser misreads, and empty constants."""
 
 from __future__ import annotations
 
@@ -30,6 +30,15 @@ def range_in_integers(node: Node, facts: Facts, build: Builder) -> Replacement:
         raise Decline("its length could not be written as integer arithmetic on shapes")
     steps = cast(build, build.op("Range", 0, count, 1), common)
     return cast(build, build.op("Add", build.op("Mul", steps, step), start), dtype)
+
+
+@lowering("range-from-zero", on=["Range"])
+def range_from_zero(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Count integers from 0 and add the start, where that is computed."""
+    start, limit, step = inputs(node)
+    if "range-start-not-constant" not in build.refusals or not dtype_of(build, start).is_integer():
+        return None
+    return build.op("Add", build.op("Range", 0, build.op("Sub", limit, start), step), start)
 
 
 def _is_whole(value: Value, facts: Facts) -> bool:

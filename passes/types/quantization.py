@@ -127,8 +127,7 @@ class _Legalization:
         if not is_op(node, "DequantizeLinear") or constant_tensor(input_at(node, 0)) is not None:
             return
         quantizer = produced_by(stored := input_at(node, 0), "QuantizeLinear")
-        # Bytes that no QuantizeLinear made are about to be carried as floats.
-        if quantizer is None and (is_our_cast(stored) or self._facts.dtype(stored) == DataType.UINT8):
+        if quantizer is None and self._will_be_float(stored):
             yield _Way("imitate-quantization", _imitated_activation)
         elif self._is_refused(node) or self._is_refused(quantizer):
             if self._has_int8:
@@ -136,6 +135,10 @@ class _Legalization:
             if self._may_requantize:
                 yield _Way(REQUANTIZE, _requantized_activation, must_be_legal=True)
             yield _Way("imitate-quantization", _imitated_activation)
+
+    def _will_be_float(self, stored: Value) -> bool:
+        """Bytes that no QuantizeLinear made, such as rows of a stored table, which a later pass must carry."""
+        return is_our_cast(stored) or self._facts.dtype(stored) == DataType.UINT8 or self._is_refused(stored.producer())
 
     def _for_lone_quantizer(self, node: Node) -> Iterator[_Way]:
         if is_op(node, "QuantizeLinear") and self._is_refused(node):

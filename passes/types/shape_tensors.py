@@ -6,6 +6,7 @@ from onnx_ir import Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.graph import is_op, walk
+from onnxfix.passes.types.findings import blockers
 from onnxfix.passes.types.size_formulas import Formulas, is_integer_vector, is_short
 from onnxfix.passes.types.size_writer import SizeWriter
 from onnxfix.rewrite import Decline, Workspace
@@ -21,7 +22,7 @@ def rebuild_shape_tensors(workspace: Workspace) -> None:
     """Replace the first integer vector after each refused step. What comes later is legal already, and stays."""
     if not any(target.within("7.0-8.6") for target in workspace.targets):
         return
-    refused = {finding.tensor for finding in workspace.blockers() if finding.rule in _RULES}
+    refused = {finding.tensor for finding in blockers(workspace, _RULES)}
     if not refused:
         return
     formulas = Formulas(workspace.model)

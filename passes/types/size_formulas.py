@@ -97,9 +97,12 @@ class Formulas:
             return
         if not all(is_short(source, self.facts) for source in inputs(node)):
             return
-        if (found := self._evaluate(node, value)) is None:
+        try:
+            if (found := self._evaluate(node, value)) is None:
+                return
+            pairs = zip(known.flat, np.broadcast_to(found, known.shape).flat, strict=True)
+        except (IndexError, ValueError):  # A node that cannot run, in a branch that is never taken perhaps.
             return
-        pairs = zip(known.flat, np.broadcast_to(found, known.shape).flat, strict=True)
         merged = np.array([new if old is None else old for old, new in pairs], object).reshape(known.shape)
         if fact.dtype == DataType.BOOL:
             self._truths[value] = merged
@@ -128,7 +131,8 @@ class Formulas:
     def _bound(self, bound: Any) -> Array:
         if isinstance(bound, Value):
             return self._elements(bound)
-        return np.array(int(bound) if bound % 1 == 0 else None, object)
+        number = np.ravel(bound)[0]
+        return np.array(int(number) if number % 1 == 0 else None, object)
 
     def _moved(self, node: Node, value: Value, args: list[Array | None]) -> Array | None:
         facts = self.facts
@@ -136,11 +140,8 @@ class Formulas:
             args = [args[0], *map(facts.small_constant, node.inputs[1:])]
             if not all(map(facts.is_constant, inputs(node)[1:])):
                 return None
-        try:
-            call = call_for(node, args, [facts.of(output) for output in node.outputs], facts)
-            return kernels.evaluate(node.op_type, call)[value.index() or 0]
-        except (IndexError, ValueError):
-            return None
+        call = call_for(node, args, [facts.of(output) for output in node.outputs], facts)
+        return kernels.evaluate(node.op_type, call)[value.index() or 0]
 
     def _rounded(self, scaled: Value, up: bool) -> Array | None:
         """Sizes times or over a float constant such as 0.7, rounded."""
@@ -201,6 +202,8 @@ _FORMULAS: dict[str, Callable[..., Dim | None]] = {
     "GreaterOrEqual": lambda left, right: 1 - _less(left, right),
     "Less": _less,
     "LessOrEqual": lambda left, right: 1 - _less(right, left),
+    "Max": lambda *terms: functools.reduce(symbolic.maximum, terms),
+    "Min": lambda *terms: functools.reduce(symbolic.minimum, terms),
     "Not": lambda truth: 1 - truth,
     "Or": symbolic.maximum,
     "Pow": lambda base, exponent: symbolic.product([base] * exponent) if exponent in range(4) else None,

@@ -15,6 +15,7 @@ from onnxfix.analysis import Facts
 from onnxfix.graph import attr, constant_tensor, input_at, inputs, is_op, named_values, produced_by, subgraphs, walk
 from onnxfix.operators import COMPARISONS, RESHAPES
 from onnxfix.passes.types import wrapping
+from onnxfix.passes.types.findings import blockers
 from onnxfix.passes.types.numbers import is_our_cast
 from onnxfix.passes.types.retyping import is_port, retype
 from onnxfix.rewrite import Decline, Workspace
@@ -28,8 +29,8 @@ _SMALL_FLOATS = (
     DataType.FLOAT8E5M2FNUZ,
 )
 _RULES = (
-    *("int8-operand", "io-type", "range-type", "uint8-cast", "uint8-intermediate", "uint8-operand", "uint8-output"),
-    *("unsupported-type", "weights-type"),
+    *("int8-operand", "int8-weights", "io-type", "range-type", "uint8-intermediate", "uint8-operand"),
+    *("uint8-output", "unsupported-type", "weights-type"),
 )
 # These only choose among the values that they are given, or compare them, so any exact carrier will do.
 _CHOOSING = frozenset(
@@ -72,14 +73,11 @@ def _refused_regions(workspace: Workspace) -> list[_Region]:
     """Those that a target refuses and that can change type."""
     if not (regions := list(_regions(workspace))):
         return []
-    findings = workspace.blockers()
-    tensors = {finding.tensor for finding in findings if finding.rule in _RULES}
-    tensors |= {finding.tensor for finding in findings if finding.op == "BitShift"}
+    tensors = {finding.tensor for finding in blockers(workspace, _RULES)}
     chosen = []
     for region in regions:
-        touched = [*region.values, *(value for node in region.nodes for value in node.outputs)]
         ours = any(is_our_cast(value) and not value.is_graph_output() for value in region.values)
-        if ours or any(value.name in tensors for value in touched):
+        if ours or any(value.name in tensors for value in region.values) or _is_read_wrongly(region, workspace):
             try:
                 _check(region, workspace.facts)
                 chosen.append(region)
@@ -89,13 +87,22 @@ def _refused_regions(workspace: Workspace) -> list[_Region]:
     return chosen
 
 
+def _is_read_wrongly(region: _Region, workspace: Workspace) -> bool:
+    """These faults are reported against a node or its result, which may lie outside the region."""
+    for node in region.nodes:
+        fired = {finding.rule for finding in workspace.refusals(node)}
+        if "uint8-cast" in fired or (fired and wrapping.computes(node, workspace.facts)):
+            return True
+    return False
+
+
 def _unbindable(workspace: Workspace) -> set[str | None]:
     """The inputs and outputs that must change type. A Cast to a constant uint8 output would only be folded again."""
     constant = {value.name for value in workspace.model.graph.outputs if _is_stored(value, workspace.facts)}
     return {
         finding.tensor
-        for finding in workspace.blockers()
-        if finding.rule == "io-type" or (finding.rule == "uint8-output" and finding.tensor in constant)
+        for finding in blockers(workspace, ("io-type", "uint8-output"))
+        if finding.rule == "io-type" or finding.tensor in constant
     }
 
 

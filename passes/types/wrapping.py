@@ -5,8 +5,7 @@ Each result is cast back to its old type, so the graph stays true; that Cast is 
 
 from __future__ import annotations
 
-import math
-
+import numpy as np
 from onnx_ir import DataType, Node, Value
 
 from onnxfix.analysis import Facts
@@ -86,9 +85,9 @@ def _clipped_range(value: Value, facts: Facts) -> Bounds:
         value = input_at(node, 0)
     if (clip := produced_by(value, "Clip")) is not None:
         low, high = facts.setting(clip, "min", low), facts.setting(clip, "max", high)
-    if isinstance(low, Value) or isinstance(high, Value) or not -math.inf < low <= high < math.inf:
+    if isinstance(low, Value) or isinstance(high, Value):
         return UNBOUNDED
-    return math.floor(low), math.ceil(high)
+    return float(np.floor(np.min(low))), float(np.ceil(np.max(high)))
 
 
 def _computed(node: Node, build: Builder, given: list[Value | None], dtype: DataType) -> tuple[Value, Bounds]:
@@ -102,9 +101,7 @@ def _computed(node: Node, build: Builder, given: list[Value | None], dtype: Data
     unsigned_shrinking = low == 0 and (node.op_type in ("Abs", "Div") or attr(node, "direction") == "RIGHT")
     if unsigned_shrinking or node.op_type in ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "Mod", "Range"):
         return result, _safe_bounds(dtype)
-    bounds = build.facts.bounds(result)
-    # A signed result that may itself have wrapped has the full range of its type, so it is wrapped too.
-    return result, bounds
+    return result, build.facts.bounds(result)
 
 
 def _shifted(node: Node, build: Builder, number: Value, count: Value) -> Value:

@@ -60,7 +60,7 @@ def test_a_scalar_is_made_without_an_empty_shape(rank):
         f"(float{[1] * rank} x) => (float y) {{ y = Reshape(x, shape) }}", 11, {"shape": np.zeros(0, np.int64)}
     )
 
-    assert op_types(repaired(model, "7.0").model) == ["Squeeze"]
+    assert op_types(repaired(model, "7.1").model) == ["Squeeze"]
 
 
 def test_mixed_operands_are_promoted_as_pytorch_would():
@@ -80,3 +80,12 @@ def test_mixed_operands_are_promoted_as_pytorch_would():
     outputs = run(result.model, feed)
     np.testing.assert_allclose(outputs["y"], feed["count"] * feed["x"] + feed["small"], rtol=1e-6)
     np.testing.assert_array_equal(outputs["z"], feed["small"] + 1, strict=True)
+
+
+@given(st.integers(-9, 9), st.sampled_from([1, 3, -2]))
+def test_a_range_with_a_computed_start_counts_from_zero(start, step):
+    model = parse(
+        "(int32 start, int32 limit) => (int32[?] y) { y = Range(start, limit, step) }", 11, {"step": np.int32(step)}
+    )
+
+    repaired(model, "7.0", feeds=[{"start": np.array(start), "limit": np.array(limit)} for limit in (-11, 0, 10)])

@@ -251,3 +251,25 @@ def test_the_quantized_operators_of_onnx_runtime_are_expanded(body, zero):
     )
 
     assert is_int8(repaired(model, "8.6", dims={"N": [1, 3]})) == (zero == 128)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = com.microsoft.DynamicQuantizeMatMul(x, w, scale, zero, bias)",
+        "q, s, z = DynamicQuantizeLinear(x)  y = com.microsoft.MatMulIntegerToFloat(q, w, s, scale, z, zero, bias)",
+        """q = QuantizeLinear(x, scale, zero)
+        r = com.microsoft.QGemm <alpha = 1.0, transB = 1> (q, scale, zero, w, scale, zero, sums, other, zero)
+        p = com.microsoft.QLinearSoftmax <axis = 1, opset = 13> (r, other, zero, unit, none)
+        y = DequantizeLinear(p, unit, none)""",
+        "q = com.microsoft.QuantizeLinear(x, scale, wide)  y = com.microsoft.DequantizeLinear(q, scale, wide)",
+    ],
+)
+@pytest.mark.parametrize("target", ["7.1", "8.6"])
+def test_the_quantized_matrix_operators_of_onnx_runtime_are_expanded(body, target):
+    weights = {"scale": np.float32(0.0113), "other": np.float32(0.031), "unit": np.float32(1 / 256)}
+    weights |= {"zero": np.uint8(120), "none": np.uint8(0), "wide": np.uint16(3000), "w": integers(np.uint8, 4, 4)}
+    weights |= {"bias": random_floats(4), "sums": np.array([5, 900, -3, 0], np.int32)}
+    model = parse(f"(float[N, 4] x) => (float[N, 4] y) {{ {body} }}", 13, weights, {"com.microsoft": 1})
+
+    repaired(model, target, dims={"N": [1, 9]})

@@ -97,6 +97,19 @@ def test_a_fed_size_is_followed_through_a_comparison():
     assert "Where" not in op_types(repaired(model, "7.0", feeds=feeds).model)
 
 
+def test_fed_slice_ends_that_tf2onnx_opens_in_float_are_opened_in_integers():
+    model = parse(
+        """(float[H, W] x, int32[2] given) => (float[?, ?] y) {
+            wide = Cast <to = 1> (given)  opened = Max(wide, mask)  ends = Cast <to = 6> (opened)
+            y = Slice(x, starts, ends)
+        }""",
+        11,
+        {"mask": np.array([1e9, -1e9], np.float32), "starts": np.zeros(2, np.int32)},
+    )
+
+    repaired(model, "7.1", feeds=[random_feed(model) | {"given": np.array([0, end])} for end in (1, 2, -1)])
+
+
 def test_a_size_that_only_an_inner_tensor_has_is_read_from_it():
     model = parse(
         """(float[H] x, int64[1] cut) => (int64[?] y) {

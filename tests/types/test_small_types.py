@@ -111,6 +111,14 @@ def test_bit_shifts_become_arithmetic(direction, count, target):
     repaired(model, target, same_types=False, feeds=[{"x": np.arange(256)}])
 
 
+@pytest.mark.parametrize("body", ["BitwiseAnd(x, z)", "BitwiseXor(x, z)", "BitwiseNot(x)", "Mod(x, c)"])
+@pytest.mark.parametrize("target", ["7.1", "8.6"])
+def test_bitwise_operators_and_remainders_of_bytes(body, target):
+    model = parse(f"(uint8[N] x, uint8[N] z) => (uint8[N] y) {{ y = {body} }}", 18, {"c": np.uint8(7)})
+
+    repaired(model, target, same_types=False, feeds=[{"x": np.arange(256), "z": integers(np.uint8, 256)}])
+
+
 def test_bytes_are_carried_through_both_branches_of_an_if():
     model = parse(
         """(uint8[N] x, bool flag) => (uint8[N] y) {
