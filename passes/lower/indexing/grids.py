@@ -9,7 +9,7 @@ from onnx_ir import DataType, Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import Array, Shape
-from onnxfix.analysis.shapes import Unknown, setting_dims, slice_extent
+from onnxfix.analysis.shapes import Unknown, known, setting_dims, slice_extent
 from onnxfix.graph import attr, input_at, inputs, produced_by
 from onnxfix.operators import RESHAPES
 from onnxfix.symbolic import Dim, at_least, product
@@ -110,7 +110,7 @@ def _sliced(node: Node, facts: Facts) -> Progression | None:
     if (whole := progression_of(line.elements, facts)) is None:
         return None
     try:
-        (start,), (end,) = (setting_dims(node, name, facts) or () for name in ("starts", "ends"))
+        start, end = (known(setting_dims(node, name, facts))[0] for name in ("starts", "ends"))
         first, _ = slice_extent(shape[0], start, end, steps[0], facts)
     except Unknown:
         return None

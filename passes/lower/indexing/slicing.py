@@ -56,9 +56,8 @@ def clamp_slice_bounds(node: Node, facts: Facts, build: Builder) -> Replacement:
         if step < 0:
             data = build.op("Gather", data, _backwards(build, length, start, end, step), axis=axis)
         else:
-            forward.append(
-                (axis, *(min(bound, TO_THE_END) if bound > -OPEN_END else 0 for bound in (start, end)), step)
-            )
+            first, last = (min(bound, TO_THE_END) if bound > -OPEN_END else 0 for bound in (start, end))
+            forward.append((axis, first, last, step))
     if not forward:
         return data
     axes, starts, ends, steps = map(list, zip(*forward, strict=True))

@@ -37,14 +37,13 @@ def lower_einsum(node: Node, facts: Facts, build: Builder) -> Replacement:
     labels, wanted = _parse(attr(node, "equation"), [rank_of(build, value) for value in operands])
     terms = [_without_diagonals(build, _Term(*pair)) for pair in zip(operands, labels, strict=True)]
     for index, term in enumerate(terms):
-        terms[index] = _without_unshared(build, term, _labels_of([*terms[:index], *terms[index + 1 :]]), wanted)
+        terms[index] = _without_lone_axes(build, term, _labels_of([*terms[:index], *terms[index + 1 :]]), wanted)
     while len(terms) > 1:
         pair = min(itertools.combinations(terms, 2), key=lambda pair: _cost(build, pair, terms, wanted))
         terms = [term for term in terms if all(term is not taken for taken in pair)]
         kept = wanted + _labels_of(terms)
-        terms.append(
-            _product(build, *(_summed(build, one, other.labels + kept) for one, other in (pair, pair[::-1])), kept)
-        )
+        first, second = (_summed(build, one, other.labels + kept) for one, other in (pair, pair[::-1]))
+        terms.append(_product(build, first, second, kept))
     return _arranged(build, _summed(build, terms[0], wanted), wanted)
 
 
@@ -95,8 +94,8 @@ def _without_diagonals(build: Builder, term: _Term) -> _Term:
     return term
 
 
-def _without_unshared(build: Builder, term: _Term, elsewhere: str, wanted: str) -> _Term:
-    """Drop a dim of 1 that would only be broadcast and then summed over."""
+def _without_lone_axes(build: Builder, term: _Term, elsewhere: str, wanted: str) -> _Term:
+    """Sum over the labels that nothing else has, and drop each dim of 1 that would be broadcast only to be summed."""
     shape = shape_of(build, term.value)
     ones = [axis for axis, label in enumerate(term.labels) if shape[axis] == 1 and label not in wanted]
     labels = "".join(label for axis, label in enumerate(term.labels) if axis not in ones)
@@ -126,7 +125,8 @@ def _product(build: Builder, first: _Term, second: _Term, kept: str) -> _Term:
     if not _beyond(first.labels, kept):
         labels = _among("".join(dict.fromkeys(kept)), first.labels + second.labels)
         return _Term(build.op("Mul", _arranged(build, first, labels), _arranged(build, second, labels)), labels)
-    left, right = min((first, second), (second, first), key=lambda pair: _transposes(*pair, kept))
+    swapped = _transposes(second, first, kept) < _transposes(first, second, kept)
+    left, right = (second, first) if swapped else (first, second)
     batch, rows, inner, columns = _roles(left, right, kept)
     matrices = [_arranged(build, left, batch + rows + inner), _arranged(build, right, batch + inner + columns)]
     # Against a single matrix, MatMul itself runs over several dims of rows.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import onnx
 import onnx_ir as ir
 from onnx_ir import Node
@@ -35,10 +37,11 @@ def expand_function(node: Node, facts: Facts, build: Builder) -> Replacement:
     return [results.get(name) for name in formals[: len(node.outputs)]]
 
 
-def _body(node: Node, facts: Facts, schema: onnx.defs.OpSchema, attributes: dict[str, ir.Attr]) -> bytes | None:
-    if versions := schema.function_opset_versions:  # type: ignore[attr-defined]
+def _body(node: Node, facts: Facts, schema: Any, attributes: dict[str, ir.Attr]) -> bytes | None:
+    """onnx's type stubs lack these members of a schema."""
+    if versions := schema.function_opset_versions:
         return bytes(schema.get_function_with_opset_version(min(versions)))
-    if not (versions := schema.context_dependent_function_opset_versions):  # type: ignore[attr-defined]
+    if not (versions := schema.context_dependent_function_opset_versions):
         return None
     proto = onnx.NodeProto(
         op_type=node.op_type,

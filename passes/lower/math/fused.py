@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from onnx_ir import DataType, Node, Value
 
@@ -32,11 +33,11 @@ def plus(build: Builder, value: Value, *terms: Value | None) -> Value:
     return value
 
 
-def _settings_of(node: Node) -> dict[str, object]:
+def _settings_of(node: Node) -> dict[str, Any]:
     return {name: setting for name, setting in attrs(node).items() if not name.startswith("activation")}
 
 
-def _activated(build: Builder, node: Node, x: Value, parameters: Iterable[float | None]) -> Value:
+def _activated(build: Builder, node: Node, x: Value, parameters: Iterable[Any]) -> Value:
     if not (activation := attr(node, "activation")):
         return x
     return build.op(activation, x, **dict(zip(_parameter_names(node), parameters, strict=False)))
