@@ -44,8 +44,8 @@ def _cut(sequence: Value, build: Builder) -> _Cut:
     whole, split = input_at(node, 0), optional_input(node, 1)
     axis = attr(node, "axis", 0) % idioms.rank_of(build, whole)
     if split is not None and idioms.rank_of(build, split):
-        size = _only_value(split, build.facts)
-        return _Cut(whole, axis, size, None, False) if size else _Cut(whole, axis, 0, split, False)
+        each = _only_value(split, build.facts)
+        return _Cut(whole, axis, each, None, False) if each else _Cut(whole, axis, 0, split, False)
     known = build.facts.small_constant(split)
     size = 1 if split is None else split if known is None else int(known)
     # The standard ignores keepdims beside a size. ONNX Runtime heeds it, and PyTorch's `unbind` relies on that.
