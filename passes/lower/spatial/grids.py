@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 from onnx_ir import Node, Value
@@ -12,7 +13,7 @@ from onnxfix.graph import attr, input_at
 from onnxfix.passes.lower.spatial.drafts import FLOAT32_COORDINATES, padded, reshaped
 from onnxfix.passes.lower.spatial.pad import folded_in
 from onnxfix.passes.lower.spatial.sampling import Filter
-from onnxfix.passes.lower.spatial.terms import Term, count_to, extent, total, whole
+from onnxfix.passes.lower.spatial.terms import Term, count_to, extent, whole
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering, need
 from onnxfix.rewrite.idioms import dtype_of, rank_of, transpose
 from onnxfix.text import quoted
@@ -79,7 +80,13 @@ def _inside(pixels: Term, length: Term, padding: str, corners: bool) -> Term:
     return pixels.clip(0, length - 1)  # After a reflection too: far out, float32 is too coarse for the modulo.
 
 
-def _sampled(build: Builder, data: Value, images: Term, taps: Sequence[_Taps]) -> Value:
+def _sampled(
+    build: Builder,
+    data: Value,
+    images: Term,
+    taps: Sequence[_Taps],
+    combine: Callable[[Term, Term], Term] = Term.__add__,
+) -> Value:
     """`data` [N, C, ...] at the places that `images` and the taps broadcast to, with the channels second."""
     dtype, swap = dtype_of(build, data), [1, 0, *range(2, rank_of(build, data))]
     if not dtype.is_floating_point() and len(taps[0]) > 1:
@@ -97,7 +104,7 @@ def _sampled(build: Builder, data: Value, images: Term, taps: Sequence[_Taps]) -
             return Term(build, build.op("Gather", table, prefix.value, axis=1))
         start = prefix * lengths[depth]
         parts = ((gathered(start + pixels, depth + 1), weights) for pixels, weights in offsets[depth])
-        return total(part if weights is None else part * weights for part, weights in parts)
+        return functools.reduce(combine, (part if weights is None else part * weights for part, weights in parts))
 
     build.remark(FLOAT32_COORDINATES)
     return transpose(build, gathered(images.cast(_INDEX), 0).value, swap)
@@ -135,13 +142,15 @@ def respell_roi_align(node: Node, facts: Facts, build: Builder) -> Replacement:
 
 @lowering("lower-roi-align", on=["RoiAlign"])
 def lower_roi_align(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write RoiAlign as Gathers of a grid of bilinear samples in each region, and an AveragePool over its bins.
+    """Write RoiAlign as Gathers of a grid of bilinear samples in each region, and a pool over its bins.
 
-    Holds in mode `avg` with a `sampling_ratio` above 0, for finite data and regions.
+    Holds with a `sampling_ratio` above 0, for finite data and regions. In mode `max` a sample is the largest of its
+    four weighted pixels, as in ONNX's reference and ONNX Runtime.
     """
     data, ratio = input_at(node, 0), attr(node, "sampling_ratio", 0)
-    if ratio < 1 or attr(node, "mode", "avg") != "avg":
-        raise Decline("only mode 'avg' with a sampling_ratio above 0 has a fixed number of samples to write out")
+    if ratio < 1:
+        raise Decline("with a sampling_ratio of 0 the number of its samples depends on the regions")
+    pool, combine = ("MaxPool", Term.at_least) if attr(node, "mode") == "max" else ("AveragePool", Term.__add__)
     default = "half_pixel" if facts.opset_of(node) >= 16 else "output_half_pixel"
     shifted = attr(node, "coordinate_transformation_mode", default) == "half_pixel"
     boxes = Term(build, input_at(node, 1)).as_float() * attr(node, "spatial_scale", 1.0) - (0.5 if shifted else 0)
@@ -158,5 +167,5 @@ def lower_roi_align(node: Node, facts: Facts, build: Builder) -> Replacement:
     build.assume("the image and the regions of a RoiAlign are finite")
     if node.version is not None:
         build.costly()
-    samples = _sampled(build, data, Term(build, input_at(node, 2)).along(0, 3), taps)
-    return samples if ratio == 1 else build.op("AveragePool", samples, kernel_shape=[ratio] * 2, strides=[ratio] * 2)
+    samples = _sampled(build, data, Term(build, input_at(node, 2)).along(0, 3), taps, combine)
+    return samples if ratio == 1 else build.op(pool, samples, kernel_shape=[ratio] * 2, strides=[ratio] * 2)

@@ -63,6 +63,7 @@ def test_roi_align_with_a_fixed_number_of_samples_is_written_out(rng):
     model = roi_align(
         opset=16 if transformation else rng.choice([11, 16]),
         coordinate_transformation_mode=transformation,
+        mode=rng.choice(["avg", "max"]),
         output_height=rng.randint(1, 4),
         output_width=rng.randint(1, 4),
         sampling_ratio=rng.randint(1, 3),
