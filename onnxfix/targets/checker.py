@@ -94,7 +94,7 @@ class Checker:
         expanded = self.model.clone()
         for function in expanded.functions.values():  # Parsers read a body at the model's opset.
             function.opset_imports.clear()
-        InlinePass()(expanded)
+        InlinePass(lambda function: function.name not in self._view.plugins)(expanded)
         expanded.functions.clear()
         yield from Checker(expanded, Facts(expanded), self.targets, self._view.plugins, self._ignore).findings()
 

@@ -99,6 +99,10 @@ def test_the_body_of_a_function_is_judged_with_the_attributes_of_its_call():
     assert [node.op_type for node in model.graph] == ["Block"] and model.functions
 
 
+def test_a_function_for_which_there_is_a_plugin_is_not_looked_into():
+    assert summary(with_function("Block"), "8.6", plugins=["Block"]) == []
+
+
 def test_a_function_named_like_an_operator_is_not_called():
     assert ("shadowed-function", "10.1") in summary(with_function("Relu"), "10.1")
 

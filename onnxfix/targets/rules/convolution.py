@@ -164,7 +164,7 @@ def deconv_output_shape(node: Node, view: View) -> Problems:
         refusing, misreading = span("7.1+"), span("7.0")
     elif len(wanted) > len(starts) > 0:
         refusing, misreading = span("7.1-8.4"), span("7.0")
-    if any(end + more > start for start, end, more in zip(starts, ends, extra, strict=True)):
+    if any(end + more > start for start, end, more in zip(starts, ends, extra, strict=False)):
         misreading = ALL & ~refusing
     elif any(starts) or min(ends, default=0) < 0 or any(attr(node, "pads", ())):
         misreading = span("7.0")
@@ -195,11 +195,14 @@ def deconv_output_padding(node: Node, view: View) -> Problems:
         yield Problem(f"{text}, of which the parser reads two values", span("7.1-8.4"), severity=Severity.WRONG_RESULT)
 
 
-@rule("deconv-auto-pad", on=["ConvTranspose"], wrong="7.1+", advice="Give explicit pads instead of auto_pad.")
+@rule("deconv-auto-pad", on=["ConvTranspose"], wrong="7.0+", advice="Give explicit pads instead of auto_pad.")
 def deconv_auto_pad(node: Node, view: View) -> Problems:
     """With `auto_pad` set, `output_padding` and `output_shape` are ignored."""
     if not _explicit(node) and (any(attr(node, "output_padding", ())) or attr(node, "output_shape")):
-        yield Problem("has auto_pad, so its output_padding or output_shape is ignored")
+        yield Problem(
+            "has auto_pad, so its output_padding or output_shape is ignored",
+            ALL if attr(node, "output_shape") else span("7.1+"),
+        )
 
 
 @rule(

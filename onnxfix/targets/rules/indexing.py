@@ -63,6 +63,15 @@ def slice_int32_steps(node: Node, view: View) -> Problems:
         yield Problem("has computed steps of type int32", view.tensor_in(steps), steps)
 
 
+@rule("slice-computed-ends", on=["Slice"], parser="7.1-7.2", advice="Use one Slice for each axis.")
+def slice_computed_ends(node: Node, view: View) -> Problems:
+    """Computed ends work for one axis, or for all of them in order, and otherwise overrun a list in the parser."""
+    ends, axes = optional_input(node, 2), view.numbers(optional_input(node, 3)) or []
+    rank = view.rank(input_at(node, 0))
+    if len(axes) > 1 and rank and [axis % rank for axis in axes] != list(range(rank)):
+        yield Problem(f"has computed ends for the axes {axes}", view.tensor_in(ends), ends)
+
+
 @rule("slice-bounds", on=["Slice"], wrong="7", advice="Bring the bounds into range; reverse with Gather.")
 def slice_bounds(node: Node, view: View) -> Problems:
     """Bounds outside the dim are clamped wrongly, above all when the slice runs backwards.

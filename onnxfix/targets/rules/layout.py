@@ -12,9 +12,7 @@ from onnxfix.targets.view import View, shape_text
 from onnxfix.text import quoted
 
 _SQUEEZES = ("Squeeze", "Unsqueeze")
-_SHAPE_INPUT = {"ConstantOfShape": 0} | dict.fromkeys(
-    ["Expand", "GatherND", "Pad", "Reshape", "Slice", "Split", "Tile"], 1
-)
+_SHAPE_INPUT = {"ConstantOfShape": 0} | dict.fromkeys(["Expand", "GatherND", "Pad", "Reshape", "Slice", "Split"], 1)
 
 
 @rule("axes-attribute-missing", on=_SQUEEZES, parser="6.0-7.2", advice="Lower the whole model to opset 11.")

@@ -94,7 +94,9 @@ def _has_equivalent(node: Node, view: View) -> bool:
 def local_function(node: Node, view: View) -> Problems:
     """The node calls a function that the model defines. Parsers before 10.0 do not read those."""
     if calls_function(node, view.model):
-        yield Problem("calls a function defined in the model, which the parser does not read", _not_built_in(node))
+        without_plugin = span("6.0-7.0") if node.op_type in view.plugins else ALL
+        text = "calls a function defined in the model, which the parser does not read"
+        yield Problem(text, _not_built_in(node) & without_plugin)
 
 
 @rule("shadowed-function", subject="operator", wrong="6.0+", advice="Inline the model's functions.")

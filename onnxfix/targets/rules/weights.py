@@ -50,6 +50,15 @@ def weights_type(value: Value, reader: Node | None, view: View) -> Problems:
         yield Problem(f"{text}, which the parser cannot load", versions, value)
 
 
+@rule("int8-weights", subject="weights", builder="8.0+", advice="Dequantize it first, or store it as int32.")
+def int8_weights(value: Value, reader: Node | None, view: View) -> Problems:
+    """Stored int8 values count as quantized, and only DequantizeLinear or a plugin may read them."""
+    if view.dtype(value) is not DataType.INT8 or reader is None or reader.domain or reader.op_type in view.plugins:
+        return
+    if not is_op(reader, "DequantizeLinear", "Identity", "QuantizeLinear"):
+        yield Problem(f"reads the int8 constant {quoted(value.name)}, which can only be dequantized", tensor=value)
+
+
 @rule("empty-tensor", subject="weights", parser="7.0", advice="Drop the input, or give it values that change nothing.")
 def empty_tensor(value: Value, reader: Node | None, view: View) -> Problems:
     """A stored constant has no elements, like the `roi` that exporters give Resize.
