@@ -194,6 +194,23 @@ def test_a_scale_computed_from_a_size_becomes_that_size(target, op, opset, mode)
         assert opset_of(result.model) >= 13
 
 
+@pytest.mark.parametrize("target", ["7.0", "7.2", "8.2"])
+def test_a_size_rounded_down_in_floats_is_found_too(target):
+    text = """(float[N, 2, H, W] x) => (float[N, 2, ?, ?] y)
+        <int64[2] image = {2, 3}, float[2] ones = {1, 1}, float factor = {1.5}> {
+        shape = Shape(x)
+        lengths = Gather(shape, image)
+        below = Cast<to = 1>(lengths)
+        scaled = Mul(below, factor)
+        above = Floor(scaled)
+        quotients = Div(above, below)
+        scales = Concat<axis = 0>(ones, quotients)
+        y = Upsample(x, scales)
+    }"""
+    result = repaired(parse(text, 9), target, {"N": [1, 2], "H": [8, 9], "W": [13, 6]})
+    assert op_types(result.model)[-1] == "Resize"
+
+
 def test_scales_that_the_caller_gives_are_left_alone():
     result = attempt(model_of("Resize", IMAGE, None, fed(4), opset=13), "8.2")
     assert not result.ok
