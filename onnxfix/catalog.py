@@ -78,6 +78,7 @@ def catalog() -> Catalog:
             *simplify.FOLDING,
             *structure.SIMPLIFY,
             *simplify.CLEANUP,
+            *lower.indexing.SIMPLIFY,
             transposes.PASS,
             *simplify.FUSION,
             *added_passes,

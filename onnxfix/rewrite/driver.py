@@ -137,10 +137,13 @@ def _lower(workspace: Workspace, node: Node, versions: frozenset[str]) -> bool:
             workspace.decline(rule.name, node, reason)
 
     found = legalizer.lower(node, build, declined)
-    if found is None or not workspace.replace(node, build, found[1]):
+    if found is None or not workspace.replace(node, build, found):
         return False
-    rule = found[0]
-    workspace.record(rule.name, rule.summary, place, inexact=bool(legalizer.inexact))
-    if rule.kind == "lowering":  # Also where a change of opset called for it.
-        workspace.journal.changes[rule.name].in_pass = LOWER
+    *nested, outermost = legalizer.used
+    # Of the nested steps a user needs to hear only the inexact ones, and those that an adapter alone would hide.
+    told = (rule for rule in nested if rule.inexact or (outermost.kind, rule.kind) == ("adapter", "lowering"))
+    for rule in dict.fromkeys([outermost, *told]):
+        workspace.record(rule.name, rule.summary, place, inexact=rule.inexact)
+        if rule.kind == "lowering":  # Also where a change of opset called for it.
+            workspace.journal.changes[rule.name].in_pass = LOWER
     return True

@@ -77,7 +77,7 @@ class Legalizer:
     def __init__(self, workspace: Workspace, versions: frozenset[str]) -> None:
         self._workspace, self._versions = workspace, versions
         self._depth = self._tries = 0
-        self.inexact: set[str] = set()
+        self.used: list[Rule] = []  # For the node in hand and for those drafted in turn.
 
     def __call__(self, node: Node, build: Builder) -> Sequence[Value | None]:
         if not is_foreign(node, build.facts.opset):
@@ -86,40 +86,38 @@ class Legalizer:
                 return node.outputs
         reasons: list[str] = []
         if (found := self.lower(node, build, lambda rule, reason: reasons.append(reason))) is not None:
-            return found[1]
+            return found
         if node.version is not None:
             raise Decline(f"the result needs {node.op_type} of opset {node.version}")
         refusal = self._refusals(node)[0]
         raise Decline(f"the result needs {node.op_type} in a form that the target refuses too ({refusal.rule})")
 
-    def lower(
-        self, node: Node, build: Builder, declined: Callable[[Rule, str], None]
-    ) -> tuple[Rule, list[Value | None]] | None:
-        """The first lowering whose result is legal, and that result."""
+    def lower(self, node: Node, build: Builder, declined: Callable[[Rule, str], None]) -> list[Value | None] | None:
+        """The result of the first lowering whose result is legal."""
         foreign = is_foreign(node, build.facts.opset)
         fired = frozenset(finding.rule for finding in self._refusals(node))
         rules = [rule for rule in self._workspace.lowerings.matching(node) if foreign or rule.kind != "adapter"]
         for rule in sorted(rules, key=lambda rule: (rule.inexact, rule.kind != "adapter")):
             if self._depth >= _MAX_DEPTH or self._tries >= _MAX_TRIES:
                 return None
-            mark, outer, inexact = build.mark(), build.refusals, set(self.inexact)
+            mark, outer, used = build.mark(), build.refusals, len(self.used)
             build.refusals = fired
             self._depth, self._tries = self._depth + 1, self._tries + 1
             try:
                 values = call(rule, node, build)
-                if values is not None and rule.inexact:
-                    if (fired | {rule.name}).isdisjoint(self._workspace.options.allow):
-                        raise Decline(f"it changes the results, so it needs --allow {rule.name}")
-                    self.inexact.add(rule.name)
+                allowed = not rule.inexact or (fired | {rule.name}).intersection(self._workspace.options.allow)
+                if values is not None and not allowed:
+                    raise Decline(f"it changes the results, so it needs --allow {rule.name}")
                 if values is not None and not any(value in node.outputs for value in values):
-                    return rule, values
+                    self.used.append(rule)
+                    return values
             except Decline as reason:
                 declined(rule, str(reason))
             finally:
                 self._depth -= 1
                 build.refusals = outer
             build.roll_back(mark)
-            self.inexact = inexact
+            del self.used[used:]
         return None
 
     def _refusals(self, node: Node) -> list[Finding]:
