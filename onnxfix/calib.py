@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 from onnxfix.calibration import Cache, read_cache
 from onnxfix.errors import UsageError
-from onnxfix.text import listed, quoted
+from onnxfix.text import quoted
 
 if TYPE_CHECKING:
     from onnxfix.calibration.checking import CacheReport
     from onnxfix.calibration.creating import Created
     from onnxfix.calibration.feeds import Normalize
     from onnxfix.calibration.qdq import Quantized
+    from onnxfix.report.repair import Report
+    from onnxfix.targets import Target
     from onnxfix.verify.interface import Feed
 
 __all__ = ["Cache", "check", "create", "qdq", "read"]
@@ -100,22 +102,17 @@ def qdq(
     from onnxfix.calibration.qdq import Job
     from onnxfix.graph import opset_of
     from onnxfix.source import Source
-    from onnxfix.targets import resolve_targets, version_ranges
 
-    asked = resolve_targets(list(map(str, _items(target))))
-    targets = [release for release in asked if release.within(_READS_QDQ)]
-    if target and len(targets) < len(asked):
-        old = version_ranges(release.name for release in asked if release not in targets)
-        raise UsageError(f"TensorRT {old} builds no Q/DQ models. Keep the cache: `onnxfix repair --calib CACHE`.")
-    _ensure_apart(output, cache, *_items(sample))
+    targets, samples = _building_qdq(_items(target)), _items(sample)
+    _ensure_apart(output, cache, *samples)
     given, original = read(cache), Source(model).read()
     require_float(original)
     with tempfile.TemporaryDirectory(prefix="onnxfix-") as folder:
-        scratch = Path(folder)
-        io.write_atomically(cache_path := scratch / "given.cache", given.to_bytes())
+        repaired, cache_path = Path(folder, "float.onnx"), Path(folder, "given.cache")
+        io.write_atomically(cache_path, given.to_bytes())
         report = api.repair(
             model,
-            repaired := scratch / "float.onnx",
+            repaired,
             target=[release.name for release in targets],
             opset=_PER_CHANNEL_OPSET if opset_of(original) < _PER_CHANNEL_OPSET else None,
             plugins=plugins,
@@ -123,26 +120,40 @@ def qdq(
             progress=progress,
         ).report
         retyped = {change.name: change.after for change in report.retyped if change.role == "input"}
-        feeds = (
-            _in_types(Feeds(original, _items(sample), normalize), retyped)
-            if sample is not None
-            else _generated(repaired)
-        )
-        scales = read_cache(repaired.with_suffix(".cache")).scales
+        feeds = _in_types(Feeds(original, samples, normalize), retyped) if samples else _generated(repaired)
+        shapes = [run.shapes for run in report.verification.runs] if report.verification else []
         job = Job(
-            repaired, scales, targets, bool(target), _items(exclude), scratch, progress or _quiet, _items(plugins)
+            source=repaired,
+            scales=read_cache(repaired.with_suffix(".cache")).scales,
+            targets=targets,
+            all_required=bool(target),
+            excluded=_items(exclude),
+            plugins=_items(plugins),
+            progress=progress or _quiet,
         )
-        result = job.run(
-            os.fspath(output), feeds, [run.shapes for run in report.verification.runs] if report.verification else []
-        )
-    if report.retyped:
-        changes = (f"{quoted(change.name)} from {change.before} to {change.after}" for change in report.retyped)
-        result.notes.insert(0, f"The type changed of {listed(changes)}.")
-    if report.verification is not None and report.verification.verdict != "same":
-        result.notes.append(f"The repair before quantization could not be checked: {report.verification.reason}.")
-    if sample is None and result.loss is not None:
+        result = job.run(os.fspath(output), feeds, shapes)
+    result.notes[:0] = _notes_on(report)
+    if not samples and result.loss is not None:
         result.notes.append("The samples were generated, so the loss says little. Give real ones with --sample.")
     return result
+
+
+def _building_qdq(names: Sequence[Any]) -> list[Target]:
+    from onnxfix.targets import resolve_targets, version_ranges
+
+    asked = resolve_targets(list(map(str, names)))
+    if names and (old := [target.name for target in asked if not target.within(_READS_QDQ)]):
+        raise UsageError(
+            f"TensorRT {version_ranges(old)} builds no Q/DQ models. Keep the cache: `onnxfix repair --calib CACHE`."
+        )
+    return [target for target in asked if target.within(_READS_QDQ)]
+
+
+def _notes_on(repair: Report) -> Iterator[str]:
+    for change in repair.retyped:
+        yield f"The {change.role} {quoted(change.name)} is now {change.after}, not {change.before}."
+    if repair.verification is not None and repair.verification.verdict != "same":
+        yield f"The repair before quantization could not be checked: {repair.verification.reason}."
 
 
 def _generated(path: Path) -> Iterator[Feed]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,17 +86,19 @@ def measure(
     scales: Mapping[str, float],
     quantized: Path,
     feeds: Iterable[Feed],
-    scratch: Path,
     progress: Callable[[str], None],
 ) -> Loss:
     """Edits the float model in `workspace`: beside each layer goes a quantized twin, and sums of their difference."""
     outputs = {value.name or "": _OutputSums() for value in workspace.model.graph.outputs}
     pairs = Pairs(workspace, scales)
     probes = {node: _probe(workspace, node, positions, pairs, scales) for node, positions in plan.sites.items()}
-    io.write_model(workspace.model, probed := scratch / "probed.onnx")
     totals = {name: np.zeros(4) for name in probes.values()}
     count = 0
-    with Session(probed, probes.values()) as reference, Session(quantized) as candidate:
+    with contextlib.ExitStack() as stack:
+        probed = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="onnxfix-")), "probed.onnx")
+        io.write_model(workspace.model, probed)
+        reference = stack.enter_context(Session(probed, probes.values()))
+        candidate = stack.enter_context(Session(quantized))
         for count, feed in enumerate(feeds, 1):
             progress(f"measuring the loss on sample {count:,}")
             expected, actual = reference.run(feed), candidate.run(feed)

@@ -59,8 +59,9 @@ def follow(
         value.name or "" for value in activations(repaired, facts) if value.name in present and value.name not in kept
     ]
     derived = {name: scales[name] for name in needed if is_usable(scales.get(name, 0)) and can_hold(name)}
-    dropped = [name for name in cache.scales if renamed.get(name, name) not in kept.keys() | derived.keys()]
-    result = replace(cache, entries=entries_of([*kept.items(), *derived.items()]))
+    written = kept | derived
+    dropped = [name for name in cache.scales if renamed.get(name, name) not in written]
+    result = replace(cache, entries=entries_of(written.items()))
     account = Followed(len(kept), list(derived), dropped, [name for name in needed if name not in derived])
     if cache.scales and not old_names & cache.scales.keys():
         account.notes.append("No name in the cache is a tensor of this model: it was made for another.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -114,7 +114,7 @@ class Pairs:
         return real
 
 
-def _channel_axis(node: Node, position: int, shape: tuple[int, ...]) -> int | None:
+def _channel_axis(node: Node, position: int, shape: Sequence[int]) -> int | None:
     """Of weights, the axis that counts output channels; None where one scale must serve them all."""
     if position == 0 or len(shape) < 2 or (is_op(node, "ConvTranspose") and attr(node, "group", 1) > 1):
         return None

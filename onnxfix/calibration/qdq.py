@@ -56,6 +56,7 @@ class Quantized:
             f"{reason}: {listed(quoted(name) for name, own in self.left_float.items() if own == reason)}"
             for reason in Counter(self.left_float.values())
         ]
+        accepting = f"TensorRT {version_ranges(self.accepted_by)}" if self.accepted_by else "no version"
         sections = {
             "Wrote": [
                 f"{self.path}: {self.layers:,} of {counted(total, 'layer')} in INT8, {counted(self.pairs, 'Q/DQ pair')}"
@@ -65,8 +66,7 @@ class Quantized:
             "Worst": list(_layer_lines(self.loss)) if self.loss else [],
             "Note": self.notes,
             "Left": self.errors,
-            "Result": [f"accepted by TensorRT {version_ranges(self.accepted_by)}, by the rules of onnxfix"]
-            * bool(self.accepted_by),
+            "Result": [f"accepted by {accepting}, by the rules of onnxfix"],
             "Next": [self.trtexec] if self.trtexec else [],
         }
         return [
@@ -102,11 +102,10 @@ class Job:
     targets: Sequence[Target]
     all_required: bool  # Otherwise only the newest target is.
     excluded: Collection[str]
-    scratch: Path
+    plugins: Sequence[str]
     progress: Callable[[str], None]
-    plugins: Sequence[str] = ()
 
-    def run(self, output: str, feeds: Iterable[Feed] | None, shapes: Sequence[Mapping[str, list[int]]]) -> Quantized:
+    def run(self, output: str, feeds: Iterable[Feed], shapes: Sequence[Mapping[str, list[int]]]) -> Quantized:
         workspace, plan, scales = self._planned()
         pairs = placement.Pairs(workspace, scales)
         for node, positions in plan.sites.items():
@@ -120,8 +119,7 @@ class Job:
         self.progress("writing")
         with io.stage(workspace.model, output) as staged:
             try:
-                if feeds is not None:
-                    result.loss = accuracy.measure(*self._planned(), staged.path, feeds, self.scratch, self.progress)
+                result.loss = accuracy.measure(*self._planned(), staged.path, feeds, self.progress)
             except RuntimeFailure as failure:
                 result.notes.append(f"The loss could not be measured: {failure}.")
             staged.commit()

@@ -12,6 +12,7 @@ from onnx_ir import DataType, Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import Array
+from onnxfix.analysis.ranges import type_bounds
 from onnxfix.graph import attr, constant_tensor, input_at, optional_input, produced_by
 from onnxfix.passes.types.numbers import is_our_cast, mark_whole
 from onnxfix.rewrite import Builder, Decline, need
@@ -117,15 +118,15 @@ def quantized_steps(build: Builder, real: Value, grid: Grid) -> Value:
 def stored_from(build: Builder, steps: Value, grid: Grid) -> Value:
     """The integers for these steps. The Cast is known to keep every value, so a later pass can take it out."""
     whole = steps if grid.zero is None else build.op("Add", steps, grid.spread(build, grid.zero, steps))
-    return build.op("Cast", mark_whole(whole, (grid.dtype.min, grid.dtype.max)), to=grid.dtype)
+    return build.op("Cast", mark_whole(whole, type_bounds(grid.dtype)), to=grid.dtype)
 
 
 def steps_of(build: Builder, stored: Value, grid: Grid) -> Value:
     facts = build.facts
     if (tensor := constant_tensor(stored)) is not None and (zeros := grid.zeros(facts)) is not None:
-        zero = grid.spread_array(build, zeros, stored)
+        offset = grid.spread_array(build, zeros, stored)
         return build.constant(
-            derived(lambda array: array.astype(np.float32) - zero, [tensor], _FLOAT, tensor.shape.numpy())
+            derived(lambda array: array.astype(np.float32) - offset, [tensor], _FLOAT, tensor.shape.numpy())
         )
     if (quantizer := produced_by(stored, "QuantizeLinear")) is not None:
         source = Grid.of(quantizer, facts)
@@ -144,7 +145,7 @@ def steps_of(build: Builder, stored: Value, grid: Grid) -> Value:
 def _before_adding(build: Builder, stored: Value, zero: Value) -> Value | None:
     """The steps that `stored_from` was given, if it added this very zero point."""
     narrowing = produced_by(stored, "Cast")
-    addition = produced_by(narrowing and narrowing.inputs[0], "Add")
+    addition = None if narrowing is None else produced_by(narrowing.inputs[0], "Add")
     if addition is None or not is_our_cast(stored):
         return None
     added, wanted = (build.facts.small_constant(value) for value in (addition.inputs[1], zero))

@@ -41,7 +41,7 @@ def _real(build: Builder, node: Node, at: int, axis: int = 1) -> Value:
 def _product(build: Builder, node: Node, left: Value, right: Value, bias: Value | None = None) -> Value:
     if "MatMul" in node.op_type:
         return build.op("MatMul", left, right)
-    settings = {"kernel_shape": shape_of(build, right)[2:]} | attrs(node)
+    settings: dict[str, Any] = {"kernel_shape": shape_of(build, right)[2:]} | attrs(node)
     return build.op("Conv", left, right, bias, **settings)
 
 

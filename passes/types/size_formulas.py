@@ -21,6 +21,7 @@ from onnxfix.analysis import Facts, kernels
 from onnxfix.analysis.fact import INT32_MAX, Array, static_shape
 from onnxfix.analysis.values import call_for
 from onnxfix.graph import input_at, inputs, is_op, produced_by
+from onnxfix.operators import BROADCASTING
 from onnxfix.passes.types.numbers import WIDE_INTEGERS
 from onnxfix.rewrite import Decline
 from onnxfix.symbolic import Dim, Expr
@@ -126,7 +127,7 @@ class Formulas:
                 if bound is not None and (isinstance(bound, Value) or abs(bound) < INT32_MAX):
                     data = _elementwise(pick, [data, self._bound(bound)])
             return data
-        return _elementwise(_FORMULAS[op], args) if op in _FORMULAS else None
+        return _elementwise(functools.partial(_formula, op), args) if op in (*BROADCASTING, "Not", "Sign") else None
 
     def _bound(self, bound: Any) -> Array:
         if isinstance(bound, Value):
@@ -195,20 +196,37 @@ def _nonzero(number: Dim) -> Dim:
     return symbolic.minimum(symbolic.maximum(number, -number), 1)
 
 
-_FORMULAS: dict[str, Callable[..., Dim | None]] = {
-    "And": lambda left, right: left * right,
-    "Equal": lambda left, right: 1 - _nonzero(left - right),
-    "Greater": lambda left, right: _less(right, left),
-    "GreaterOrEqual": lambda left, right: 1 - _less(left, right),
-    "Less": _less,
-    "LessOrEqual": lambda left, right: 1 - _less(right, left),
-    "Max": lambda *terms: functools.reduce(symbolic.maximum, terms),
-    "Min": lambda *terms: functools.reduce(symbolic.minimum, terms),
-    "Not": lambda truth: 1 - truth,
-    "Or": symbolic.maximum,
-    "Pow": lambda base, exponent: symbolic.product([base] * exponent) if exponent in range(4) else None,
-    "Sign": lambda number: symbolic.minimum(symbolic.maximum(number, -1), 1),
-    "Sum": lambda *terms: sum(terms),
-    "Where": lambda truth, chosen, other: other + truth * (chosen - other),
-    "Xor": lambda left, right: _nonzero(left - right),
-}
+def _power(base: Dim, exponent: Dim) -> Dim | None:
+    return symbolic.product([base] * exponent) if isinstance(exponent, int) and 0 <= exponent < 4 else None
+
+
+def _formula(op: str, *terms: Dim) -> Dim | None:
+    """With booleans as 0 and 1."""
+    match op, terms:
+        case "Less", (left, right):
+            return _less(left, right)
+        case "Greater", (left, right):
+            return _less(right, left)
+        case "LessOrEqual", (left, right):
+            return 1 - _less(right, left)
+        case "GreaterOrEqual", (left, right):
+            return 1 - _less(left, right)
+        case "Equal", (left, right):
+            return 1 - _nonzero(left - right)
+        case "Xor", (left, right):
+            return _nonzero(left - right)
+        case "Not", (truth,):
+            return 1 - truth
+        case "Where", (truth, chosen, other):
+            return other + truth * (chosen - other)
+        case "And" | "Min", _:
+            return functools.reduce(symbolic.minimum, terms)
+        case "Or" | "Max", _:
+            return functools.reduce(symbolic.maximum, terms)
+        case "Sum", _:
+            return sum(terms)
+        case "Sign", (number,):
+            return symbolic.minimum(symbolic.maximum(number, -1), 1)
+        case "Pow", (base, exponent):
+            return _power(base, exponent)
+    return None

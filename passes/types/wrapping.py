@@ -52,7 +52,7 @@ def spelled_out(node: Node, facts: Facts, build: Builder) -> Value:
 def _safe_bounds(dtype: DataType) -> Bounds:
     """The values that both the type and its signed stand-in hold."""
     low, high = type_bounds(dtype)
-    return low, min(high, DataType.INT64.max)
+    return low, min(high, int(DataType.INT64.max))
 
 
 def _signed(build: Builder, value: Value) -> Value:
@@ -121,6 +121,6 @@ def _wrapped(build: Builder, value: Value, bounds: Bounds, dtype: DataType) -> V
         raise Decline("a uint64 result may wrap around, or exceed the largest int64")
     low = int(dtype.min)
     shifted = build.op("Sub", value, low) if low else value
-    fits_shifted = bounds[1] - low <= dtype_of(build, value).max
+    fits_shifted = bounds[1] - low <= type_bounds(dtype_of(build, value))[1]
     wrapped = remainder(build, shifted, 2**dtype.bitwidth, non_negative=bounds[0] >= low and fits_shifted)
     return build.op("Add", wrapped, low) if low else wrapped

@@ -273,3 +273,16 @@ def test_the_quantized_matrix_operators_of_onnx_runtime_are_expanded(body, targe
     model = parse(f"(float[N, 4] x) => (float[N, 4] y) {{ {body} }}", 13, weights, {"com.microsoft": 1})
 
     repaired(model, target, dims={"N": [1, 9]})
+
+
+@pytest.mark.parametrize("zero", [np.int8(0), np.uint8(120)])
+def test_rows_of_a_quantized_table_are_dequantized_in_float(zero):
+    model = parse(
+        "(int64[N] ids) => (float[N, 4] y) { rows = Gather(table, ids)  y = DequantizeLinear(rows, scale, zero) }",
+        13,
+        {"table": integers(zero.dtype, 9, 4), "scale": np.float32(0.01), "zero": zero},
+    )
+
+    result = repaired(model, "rtx", dims={"N": [12]}, ranges={"ids": (0, 8)}, **EXACT)
+
+    assert "DequantizeLinear" not in op_types(result.model)
