@@ -102,7 +102,8 @@ def _never_zero(value: Value, facts: Facts) -> bool:
             constant = np.zeros(1) if attr(filler, "value") is None else attr(filler, "value").numpy()
             break
         if (node := produced_by(value, "Cast", "Expand", "Tile", "Transpose", *RESHAPES)) is None:
-            return facts.bounds(value)[0] >= 1
+            constant = np.array(facts.bounds(value))
+            break
         value = input_at(node, 0)
     return bool(((constant >= 1) & (constant <= 127)).all())
 

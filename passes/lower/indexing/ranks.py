@@ -9,13 +9,13 @@ from onnx_ir import Node, Value
 from onnxfix.analysis import Facts
 from onnxfix.graph import attr, input_at, produced_by
 from onnxfix.passes.lower.axes import Size, product, reshaped, sizes
-from onnxfix.rewrite import Builder, Decline, Replacement, need, rule
+from onnxfix.rewrite import Builder, Decline, Replacement, lowering, need
 from onnxfix.rewrite.idioms import rank_of, shape_of, transpose
 
 _HIGHEST_RANK = 8
 
 
-@rule("merge-transposed-dims", on=["Reshape"])
+@lowering("merge-transposed-dims", on=["Reshape"])
 def merge_transposed_dims(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Bring a Reshape, Transpose and Reshape by way of more than 8 dims within that limit.
 

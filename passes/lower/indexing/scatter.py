@@ -14,6 +14,7 @@ from onnxfix.passes.lower.indexing.grids import Progression, columns_of, line_of
 from onnxfix.passes.lower.indexing.placing import COMBINE, Place, accumulate, last_matches, place_in, within
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
 from onnxfix.rewrite.idioms import arange, cast, concat, rank_of, shape_of, transpose
+from onnxfix.text import quoted
 
 
 @lowering("drop-default-reduction", on=["ScatterND"])
@@ -128,7 +129,7 @@ def lower_tensor_scatter(node: Node, facts: Facts, build: Builder) -> Replacemen
 def _reduction(node: Node) -> str:
     reduction: str = attr(node, "reduction", "none")
     if reduction != "none" and reduction not in COMBINE:
-        raise Decline("ONNX does not define its reduction")
+        raise Decline(f"its reduction is {quoted(reduction)}; only sums, products and extremes are written out")
     return reduction
 
 

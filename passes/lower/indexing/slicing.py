@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
-from onnx_ir import Node, Value
+from onnx_ir import DataType, Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import INT32_MAX, OPEN_END, SHORT_AXES
-from onnxfix.graph import input_at
-from onnxfix.passes.lower.axes import Size, axis_in, size
+from onnxfix.graph import input_at, inputs
+from onnxfix.passes.lower.axes import Size, axis_in, fixed, size
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering, need
-from onnxfix.rewrite.idioms import TO_THE_END, dtype_of, rank_of, shape_of
+from onnxfix.rewrite.idioms import TO_THE_END, cast, rank_of
 
 _INT64_MAX = 2**63 - 1
 
 
 @lowering("spell-out-slice", on=["Slice"])
 def spell_out_slice(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Give a Slice the axes and steps that it leaves to their defaults."""
-    if "slice-axes-missing" not in build.refusals:
+    """Give a Slice the axes and steps that it leaves to their defaults, and all four lists as int64."""
+    if build.refusals.isdisjoint(("slice-axes-missing", "slice-steps-missing", "slice-int32-steps")):
         return None
-    starts = input_at(node, 1)
-    if not isinstance(count := shape_of(build, starts)[0], int):
-        raise Decline("the number of its bounds is not fixed")
-    dtype = dtype_of(build, starts).numpy()
-    return build.copy(node, inputs=[*node.inputs[:3], np.arange(count, dtype=dtype), np.ones(count, dtype)])
+    count = fixed(size(build, input_at(node, 1), 0), "the number of its bounds")
+    lists = {"starts": [], "ends": [], "axes": list(range(count)), "steps": [1] * count}
+    given = {name: value for name in lists if (value := facts.operand(node, name)) is not None}
+    settings: dict[str, Any] = lists | {name: cast(build, value, DataType.INT64) for name, value in given.items()}
+    return build.op("Slice", input_at(node, 0), **settings)
+
+
+@lowering("slice-each-axis", on=["Slice"])
+def slice_each_axis(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write a Slice of several axes with computed bounds as one Slice for each axis."""
+    if "slice-computed-ends" not in build.refusals:
+        return None
+    data, *lists = inputs(node)
+    for index in range(fixed(size(build, lists[0], 0), "the number of its bounds")):
+        data = build.op("Slice", data, *(build.op("Gather", entries, [index], axis=0) for entries in lists))
+    return data
 
 
 @lowering("clamp-slice-bounds", on=["Slice"])

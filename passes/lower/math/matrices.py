@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from onnx_ir import Node
+from onnx_ir import Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.graph import attr, input_at, inputs, optional_input
@@ -18,7 +18,7 @@ def add_gemm_bias(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Give a Gemm without input C a bias of zeros."""
     left, right = input_at(node, 0), input_at(node, 1)
     columns = shape_of(build, right)[0 if attr(node, "transB") else 1]
-    if optional_input(node, 2) is not None or not isinstance(columns, int):
+    if optional_input(node, 2) is not None or not isinstance(columns, int) or rank_of(build, left) != 2:
         return None
     return build.copy(node, inputs=[left, right, np.zeros(columns, dtype_of(build, right).numpy())])
 
@@ -26,14 +26,17 @@ def add_gemm_bias(node: Node, facts: Facts, build: Builder) -> Replacement:
 @lowering("lower-gemm", on=["Gemm"])
 def lower_gemm(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Write Gemm as Transpose, MatMul and Add."""
-    left, right = (
-        transpose(build, input_at(node, index), (1, 0) if attr(node, flag) else (0, 1))
-        for index, flag in enumerate(("transA", "transB"))
-    )
+    left, right = (_operand(build, node, index, flag) for index, flag in enumerate(("transA", "transB")))
     result, bias = scaled(build, build.op("MatMul", left, right), attr(node, "alpha", 1.0)), optional_input(node, 2)
     if bias is None or attr(node, "beta", 1.0) == 0:
         return result
     return build.op("Add", result, scaled(build, bias, attr(node, "beta", 1.0)))
+
+
+def _operand(build: Builder, node: Node, index: int, flag: str) -> Value:
+    """From opset 29 the first one may have any rank."""
+    order = list(range(rank_of(build, input_at(node, index))))
+    return transpose(build, input_at(node, index), order[:-2] + order[:-3:-1] if attr(node, flag) else order)
 
 
 @lowering("matmul-of-matrices", on=["MatMul"])

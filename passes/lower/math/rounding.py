@@ -37,8 +37,8 @@ def lower_round(node: Node, facts: Facts, build: Builder) -> Replacement:
 def lower_mod(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Write Mod as a - (a / b) * b, corrected where the result must have the divisor's sign.
 
-    Exact for integers. For floats it needs a finite divisor, and is exact while the quotient is below 4,096; beyond
-    that it is as accurate as the dividend.
+    Exact for integers. For floats it is exact while the quotient is below 4,096; beyond that it is as accurate as
+    the dividend.
     """
     dividend, divisor = inputs(node)
     dtype = dtype_of(build, dividend)
@@ -72,7 +72,7 @@ def _signed_like(build: Builder, rest: Value, divisor: Value) -> Value:
 
 def _float_remainder(build: Builder, dividend: Value, divisor: Value) -> Value:
     """The divisor is taken in two halves, whose products do not round: 1.0 mod 0.1 is just under 0.1, not 0."""
-    build.assume("a float Mod has a divisor below 10^34 and a quotient below 2^24")
+    build.assume("the quotient of a float Mod is below 2^24, and its dividend below 10^34")
     size, step = build.op("Abs", dividend), build.op("Abs", divisor)
     spread = build.op("Mul", step, _HALF_THE_DIGITS)
     upper = build.op("Sub", spread, build.op("Sub", spread, step))
@@ -80,4 +80,7 @@ def _float_remainder(build: Builder, dividend: Value, divisor: Value) -> Value:
     rest = build.op("Sub", size, build.op("Mul", times, upper))
     rest = build.op("Sub", rest, build.op("Mul", times, build.op("Sub", step, upper)))
     rest = build.op("Where", build.op("Less", rest, 0), build.op("Add", rest, step), rest)
+    constant = build.facts.small_constant(step)
+    if constant is None or (constant > 1e34).any():  # Halving such a divisor overflows.
+        rest = build.op("Where", build.op("Less", size, step), size, rest)
     return build.op("Where", build.op("Less", dividend, 0), build.op("Neg", rest), rest)

@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 
 import onnxfix
 from tests.helpers import assert_equivalent, op_types, parse
-from tests.lower.math.single_node import repaired
+from tests.lower.math.single_node import (
+    repaired,
+)
 
 STORED = {"zero": [0], "one": [1], "last": [-1], "first": 0, "half": np.float32(0.5), "row": np.float32([1, 2, 3])}
 # A mask of the elements, or of the rows; the indices that are written to; and the shape of what the mask selects.

@@ -44,6 +44,20 @@ def test_slice_without_axes(start):
     )
 
 
+def test_slice_with_int32_bounds():
+    one, three = np.array([1], np.int32), np.array([3], np.int32)
+    assert_repairs(model_of("Slice", floats(4, 5), one, three, one, opset=13), "rtx", rule="spell-out-slice")
+    steps = among([1, 2], 1, dtype=np.int32)
+    assert_repairs(model_of("Slice", floats(4, 5), one, three, one, steps, opset=13), "10.1", rule="spell-out-slice")
+
+
+@pytest.mark.parametrize("steps", [None, np.array([2, 1])])
+def test_slice_of_several_axes_with_computed_ends(steps):
+    operands = floats("A", 5, 6), np.array([0, 1]), among([2, 4, -1], 2, dtype=np.int64), np.array([2, 1]), steps
+    assert_repairs(model_of("Slice", *operands, opset=11), "7.2", rule="slice-each-axis")
+    assert_kept(model_of("Slice", *operands, opset=11), "8.0")
+
+
 @given(shapes(1, 3).flatmap(lambda shape: st.tuples(st.just(shape), st.integers(-len(shape), len(shape)))), oldest)
 def test_flatten(shape_axis, target):
     shape, axis = shape_axis

@@ -41,6 +41,15 @@ def test_comparisons_with_ties_and_nan(op_type, dtype, shape, target):
     assert_identical(model_of(op_type, left, right, opset=12), target)
 
 
+def test_comparisons_stay_where_the_target_has_them():
+    assert_kept(model_of("GreaterOrEqual", floats(3), floats(3), opset=12), "8.0")
+
+
+@pytest.mark.parametrize("op_type", ["IsNaN", "IsInf", "Sign", "Round", "Shrink"])
+def test_operators_stay_where_the_target_has_them(op_type):
+    assert_kept(model_of(op_type, floats(3), opset=11), "8.6")
+
+
 def test_xor():
     assert_identical(
         model_of("Xor", among([0, 1], 9, "B", dtype=bool), among([0, 1], "B", dtype=bool), opset=11), "8.2"
@@ -72,7 +81,7 @@ def test_mod_of_integers(dtype, fmod, divisor, target):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_mod_of_floats_is_right_just_below_a_multiple(dtype):
     dividends = among([1.0, -1.0, 0.3, 0.7, 6.0, 0, 100.5, -37.2, np.inf, np.nan], "B", 100, dtype=dtype)
-    divisors = among([0.1, -0.1, 0.3, 2, 6.2831855, 0], 100, dtype=dtype)
+    divisors = among([0.1, -0.1, 0.3, 2, 6.2831855, 0, np.inf], 100, dtype=dtype)
     assert_identical(model_of("Mod", dividends, divisors, opset=13, fmod=1), "8.4")
 
 

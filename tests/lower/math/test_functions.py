@@ -19,6 +19,11 @@ def test_losses_are_written_as_their_function_body(op_type, reduction):
     assert_lowered(case, "7.2" if reduction == "sum" else "8.6", rule="expand-function")
 
 
+def test_a_loss_with_its_optional_output():
+    operands = floats("B", 4), among(range(4), "B", dtype=np.int64)
+    assert_lowered(model_of("SoftmaxCrossEntropyLoss", *operands, opset=13, outputs=2), "8.6")
+
+
 def test_a_window_of_dynamic_length():
     assert_lowered(model_of("HannWindow", among([5, 8], dtype=np.int64), opset=17, periodic=0), "8.6", tolerance=1e-4)
 

@@ -107,6 +107,10 @@ def test_attention_with_starts_and_ends():
     assert_lowered(fused("Attention", floats(2, 5, 4), weights(4, 12), weights(12), mask, num_heads=2), "8.6")
 
 
+def test_attention_is_not_taken_for_the_standard_operator_of_that_name():
+    assert_lowered(fused("Attention", floats("A", "B", 4), weights(4, 12), weights(12), num_heads=2), "11.1")
+
+
 def test_attention_with_a_cache():
     operands = floats("A", "B", 4), weights(4, 12), weights(12), None, floats(2, "A", 2, "C", 2)
     assert_lowered(fused("Attention", *operands, outputs=2, num_heads=2, unidirectional=1), "8.6")

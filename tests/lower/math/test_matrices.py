@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,6 +35,14 @@ def test_gemm(trans_a, trans_b, inner, bias, scales, target):
     factors = {"alpha": 0.5, "beta": -2.0} if scales else {}
     case = model_of("Gemm", left, right, bias and weights(*bias), opset=11, transA=trans_a, transB=trans_b, **factors)
     assert_repairs(case, target)
+
+
+@pytest.mark.skipif(onnx.defs.get_schema("Gemm").since_version < 29, reason="needs an onnx that defines it")
+@pytest.mark.parametrize("bias", [None, weights(3)])
+def test_gemm_of_a_batch(bias):
+    model, feeds = model_of("Gemm", floats(2, 4, "B"), weights(4, 3), bias, opset=29, like=[weights(1, 1, 1)], transA=1)
+    expected = feeds[0]["x0"].swapaxes(1, 2) @ weights(4, 3) + (0 if bias is None else bias)
+    assert_close(run(repaired(model, "7.2", opset=11).model, feeds[0])["y0"], expected)
 
 
 def test_gemm_without_bias_stays_a_gemm():
