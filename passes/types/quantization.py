@@ -205,10 +205,14 @@ def _requantized_activation(node: Node, facts: Facts, build: Builder) -> Replace
         scale, need(facts.constant(source.scale), "its scale varies")
     ):
         return None
-    reach = np.maximum(grid.dtype.max - zeros, zeros - grid.dtype.min) * scale
+    low, high = (grid.dtype.min - zeros) * scale, (grid.dtype.max - zeros) * scale
+    reach = np.maximum(-low, high)
     real = cast(build, input_at(quantizer, 0), _FLOAT)
-    if (zeros == grid.dtype.min).all():  # Quantizers drop a Relu when saturation does its work.
+    # Quantizers drop a Relu or Clip where saturation does its work, and the new grid reaches further on one side.
+    if not low.any():
         real = build.op("Relu", real)
+    elif grid.is_per_tensor(facts) and abs(high + low) > 2 * reach / 127:
+        real = build.op("Clip", real, min=low.item(), max=high.item())
     return _in_own_type(node, build, int8_pair(build, real, build.constant(reach / 127, _FLOAT), grid.axis))
 
 

@@ -155,9 +155,19 @@ def test_asymmetric_quantization_stays_int8_only_when_allowed_and_its_error_is_m
     assert not is_int8(exact)
     assert allowed.ok
     assert is_int8(allowed)
-    assert allowed.report.inexact.relative_error > 0
+    assert 0 < allowed.report.inexact.relative_error < 0.05
     expected = run(model, feed)["out"]
     assert np.abs(run(allowed.model, feed)["out"] - expected).max() < 0.05 * np.abs(expected).max()
+
+
+@given(st.integers(-128, 127), st.sampled_from(NEW))
+def test_a_symmetric_grid_saturates_where_the_old_one_did(zero, target):
+    model, feed = pair(0.1, np.int8(zero)), on_ties(0.1)
+
+    result = onnxfix.repair(model, target=target, allow="qdq-zero-point", verify=False)
+
+    assert is_int8(result)
+    assert np.abs(run(result.model, feed)["y"] - run(model, feed)["y"]).max() < 0.35
 
 
 def linear_operator(op, zero, per_channel, seed):

@@ -150,3 +150,26 @@ def test_exported_models_are_repaired_for_every_version(case):
 
     for target in EVERY[::2]:
         repaired(model, target, same_types=False, feeds=feeds)
+
+
+STEPS = [
+    *("Add({a}, {b})", "Sub({a}, {b})", "Max({a}, {b})", "Min({a}, {b})"),
+    *("Mul({a}, f1_5)", "Div({a}, f2)", "Floor({a})", "Ceil({a})", "Neg({a})", "Abs({a})", "Mul({a}, f2)"),
+]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 3), st.integers(0, 9)), min_size=2, max_size=5),
+    st.sampled_from(["Floor", "Ceil"]),
+    st.sampled_from(["7.0", "7.2", "8.2"]),
+)
+def test_random_float_formulas_give_the_same_size_and_repair_only_once(steps, rounding, target):
+    names, body = ["f7", "fw", "fh"], ""
+    for step, first, second in steps:
+        body += f"t{len(names)} = {step.format(a=names[-1 - first % 2], b=names[second % len(names)])}  "
+        names.append(f"t{len(names)}")
+    body += f"q = Div({names[-1]}, f7)  r = {rounding}(q)  n = Cast <to = 7> (r)"
+
+    result = repaired(sized_by(body), target, dims=SIZES)
+
+    assert onnxfix.repair(result.model, target=target, verify=False).applied == []
