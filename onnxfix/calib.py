@@ -101,6 +101,7 @@ def qdq(
     from onnxfix.calibration.feeds import Feeds
     from onnxfix.calibration.qdq import Job
     from onnxfix.graph import opset_of
+    from onnxfix.report.profile import profile_shapes
     from onnxfix.source import Source
 
     targets, samples = _building_qdq(_items(target)), _items(sample)
@@ -121,7 +122,6 @@ def qdq(
         ).report
         retyped = {change.name: change.after for change in report.retyped if change.role == "input"}
         feeds = _in_types(Feeds(original, samples, normalize), retyped) if samples else _generated(repaired)
-        shapes = [run.shapes for run in report.verification.runs] if report.verification else []
         job = Job(
             source=repaired,
             scales=read_cache(repaired.with_suffix(".cache")).scales,
@@ -131,7 +131,7 @@ def qdq(
             plugins=_items(plugins),
             progress=progress or _quiet,
         )
-        result = job.run(os.fspath(output), feeds, shapes)
+        result = job.run(os.fspath(output), feeds, profile_shapes(report.verification))
     result.notes[:0] = _notes_on(report)
     if not samples and result.loss is not None:
         result.notes.append("The samples were generated, so the loss says little. Give real ones with --sample.")
