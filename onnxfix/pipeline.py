@@ -9,6 +9,7 @@ import onnx
 import onnx_ir as ir
 
 from onnxfix.analysis import Facts
+from onnxfix.analysis.fact import INTENDED_SIZES
 from onnxfix.catalog import catalog
 from onnxfix.errors import UsageError
 from onnxfix.graph import label, opset_of, walk
@@ -21,6 +22,7 @@ from onnxfix.rewrite.driver import foreign_nodes, run_to_fixed_point
 from onnxfix.targets import Target, newest, resolve_targets
 from onnxfix.targets.rule import RULES
 from onnxfix.text import listed, quoted, suggestion
+from onnxfix.verify.intended_sizes import IntendedSizes
 from onnxfix.verify.mapping import Mapping, Renamed, Retyped
 
 Progress = Callable[[str], None]
@@ -40,7 +42,7 @@ class Repaired:
     def mappings(self) -> list[Mapping]:
         """How the result's inputs and outputs correspond to the original's."""
         journal = self.workspace.journal
-        found = list(self.edits)
+        found = [IntendedSizes(), *self.edits] if INTENDED_SIZES in self.workspace.facts.assumptions else [*self.edits]
         if journal.renamed_inputs or journal.renamed_outputs:
             found.append(Renamed(inputs=journal.renamed_inputs, outputs=journal.renamed_outputs))
         if journal.retyped:

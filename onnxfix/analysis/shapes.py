@@ -278,7 +278,10 @@ def _mat_mul(node: Node, facts: Facts) -> Shape:
 
 def _gemm(node: Node, facts: Facts) -> Shape:
     left, right = (facts.shape(input_at(node, index)) or facts.new_shape(2) for index in (0, 1))
-    return left[1 if attr(node, "transA", 0) else 0], right[0 if attr(node, "transB", 0) else 1]
+    if facts.opset_of(node) >= 29:  # From here on A has any rank.
+        left = shape_at(node, 0, facts)
+    rows = left[:-2] + left[:-3:-1] if attr(node, "transA", 0) else left
+    return (*rows[:-1], right[0 if attr(node, "transB", 0) else 1])
 
 
 def _non_zero(node: Node, facts: Facts) -> Shape:

@@ -56,6 +56,7 @@ def run_to_fixed_point(workspace: Workspace, passes: Sequence[Pass], run: Callab
             return
         if workspace.facts.improvable:
             workspace.reset()
+            idle_at.clear()
 
 
 def live_nodes(graph: Graph) -> Iterator[Node]:

@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 import pytest
 
-from onnxfix import repair
-from tests.helpers import assert_equivalent, op_types, parse
+from onnxfix import InputError, repair
+from tests.helpers import assert_equivalent, op_types, parse, run
 
 SIZES = {"N": [1, 2, 3], "H": [4, 7, 41], "W": [6, 5, 31]}
 
@@ -76,6 +76,29 @@ def test_scales_given_at_run_time_are_reported_and_left_alone():
     assert not result.ok
     assert result.applied == []
     assert "every input size" in result.declined["fold-upsample-scales"]
+
+
+def test_sizes_at_which_rounding_leaves_the_original_one_short_are_passed_over_and_mentioned():
+    model = parse(
+        """(float[1, 1, 2, W] x) => (float[1, 1, 2, ?] y) {
+            shape = Shape(x)
+            lengths = Cast<to=1>(shape)
+            scales = Div(wanted, lengths)
+            y = Resize<mode="nearest">(x, scales)
+        }""",
+        opset=10,
+        weights={"wanted": np.float32([1, 1, 2, 56])},
+    )
+    assert run(model, {"x": np.zeros((1, 1, 2, 92))})["y"].shape[-1] == 55
+
+    report = repair(model, target="8.2").report
+
+    assert report.ok
+    assert report.verification.verdict == "same"
+    assert "one short" in report.verification.mappings[0]
+    assert any("size / length" in assumption for assumption in report.assumptions)
+    with pytest.raises(InputError, match="does not accept sample"):
+        repair(model, target="8.2", sample={"x": np.zeros((1, 1, 2, 92), np.float32)})
 
 
 def reshape_to(parts, source="float[N, H, 12] x", other=""):
