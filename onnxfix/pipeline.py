@@ -174,9 +174,7 @@ class Pipeline:
             changed.model.opset_imports[""] = opset
             changed.current_pass = adapt.name
             changed.record(adapt.name, f"Move from opset {current} to {opset}.")
-            changed.reset()
             adapt.run(changed)
-            changed.reset()
 
         self._run_pass(Pass(adapt.name, adapt.summary, change), workspace)
         stuck = foreign_nodes(workspace)

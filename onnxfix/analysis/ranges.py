@@ -29,7 +29,7 @@ _SELECTING = (
 def type_bounds(dtype: ir.DataType | None) -> Bounds:
     if dtype == ir.DataType.BOOL:
         return 0, 1
-    return (dtype.min, dtype.max) if dtype is not None and dtype.is_integer() else UNBOUNDED
+    return (int(dtype.min), int(dtype.max)) if dtype is not None and dtype.is_integer() else UNBOUNDED
 
 
 class Ranges:

@@ -205,7 +205,7 @@ class Builder:
                 inner.version = (inner.version or version) if inner.domain == "" else None
                 inner.name = inner.name if keep_names else self.workspace.fresh_name(inner.name or inner.op_type)
                 for index, value in enumerate(inner.inputs):
-                    if value in values:
+                    if value is not None and value in values:
                         inner.replace_input_with(index, values[value])
             for value in [] if keep_names else list(named_values(body)):
                 value.name = self.workspace.fresh_name(value.name or "inlined")

@@ -78,8 +78,8 @@ def inverse(perm: Sequence[int]) -> list[int]:
 
 def slice_axis(build: Builder, value: Value, axis: int, start: int | Value, end: int | Value = TO_THE_END) -> Value:
     """`value[start:end]` along one axis."""
-    bounds = {"starts": vector(build, [start]), "ends": vector(build, [end]), "axes": [axis % rank_of(build, value)]}
-    return build.op("Slice", value, **bounds, steps=[1] if build.facts.opset >= 10 else None)
+    starts, ends, axes = vector(build, [start]), vector(build, [end]), [axis % rank_of(build, value)]
+    return build.op("Slice", value, starts=starts, ends=ends, axes=axes, steps=[1] if build.facts.opset >= 10 else None)
 
 
 def arange(build: Builder, limit: int | Value) -> Value:

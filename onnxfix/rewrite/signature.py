@@ -62,7 +62,7 @@ def signature(op_type: str, opset: int) -> Signature | None:
     return Signature(
         schema.since_version,
         formals,
-        {name: _Type(int(attribute.type)) for name, attribute in schema.attributes.items()},
+        {name: _Type[attribute.type.name] for name, attribute in schema.attributes.items()},
         frozenset(name for name, attribute in schema.attributes.items() if attribute.required),
         frozenset(map(dtype_named, schema.outputs[0].types)),
     )

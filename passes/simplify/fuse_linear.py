@@ -48,7 +48,7 @@ def _affine(linear: Node, scale: Array | None, shift: Array, facts: Facts, build
     if scale is not None:
         if not np.isfinite(scale).all() or not (only_reader_of(kernel) or weights.size <= _SHARED_WEIGHT_ELEMENTS):
             return None
-        shape = weights.shape.numpy()
+        shape = tuple(weights.shape.numpy())
         factors = _kernel_factors(linear, scale, shape).astype(np.float32)
         kernel = build.constant(derived(lambda array: array * factors, [weights], weights.dtype, shape))
     fused = build.copy(linear, inputs=[data, kernel, offset.astype(np.float32)], beta=None)

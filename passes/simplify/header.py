@@ -73,7 +73,7 @@ def _declare(value: Value, facts: Facts, required: bool) -> None:
     if value.is_graph_input() or dtype is None:
         return
     if value.type is None or value.dtype != dtype:
-        value.type = ir.TensorType(dtype, denotation=value.type and value.type.denotation)
+        value.type = ir.TensorType(dtype, denotation=None if value.type is None else value.type.denotation)
     if shape is None or (value.shape is None and not required):
         return
     if value.shape is None or len(value.shape) != len(shape):

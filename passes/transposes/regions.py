@@ -66,7 +66,7 @@ def _transposed(value: Value, perm: Perm, build: Builder) -> Value:
     if _is_single(value, facts):
         return value
     if (tensor := constant_tensor(value)) is not None:
-        shape = (1,) * missing + tensor.shape.numpy()
+        shape = (1,) * missing + tuple(tensor.shape.numpy())
         moved = [shape[axis] for axis in perm]
         return build.weight(derived(lambda array: array.reshape(shape).transpose(perm), [tensor], tensor.dtype, moved))
     if missing:
