@@ -180,6 +180,7 @@ EXAMPLES = [
     Example("int8-weights", "", MATRIX, "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)", weights={"s": np.float32(1), "z": ZERO}),
     Example("slice-computed-ends", "7.1-7.2", f"{IMAGE}, int64[2] e", "y = Slice(x, a, e, a)", weights={"a": ints(2, 3)}),
     Example("slice-computed-ends", "", f"{IMAGE}, int64[2] s", "y = Slice(x, s, a, a)", weights={"a": ints(2, 3)}),
+    Example("deconv-output-shape", FROM_7, "float[1,2,4] x", "y = ConvTranspose<strides=[2], output_shape=[7]>(x, w)", weights={"w": ones(2, 1, 3)}),
     Example("scan-8", "7.0", "float[1,2,3] x", 'y = Scan<num_scan_inputs=1, body = b(float[3] e) => (float[3] o) { o = Relu(e) }>("", x)', 8),
     Example("rnn-activations", FROM_7, "float[4,1,3] x", 'y = RNN<hidden_size=2, direction="bidirectional", activations=["Tanh","Relu"]>(x, w, r)', weights=RNN),
     Example("rnn-layout", FROM_7, "float[1,4,3] x", 'y = RNN<hidden_size=2, direction="bidirectional", layout=1>(x, w, r)', 14, RNN),

@@ -151,7 +151,7 @@ def deconv_output_shape(node: Node, view: View) -> Problems:
     """The parser turns `output_shape` into pads while parsing, which needs fixed spatial dims.
 
     It crops an odd pixel at the end, where ONNX does at the start; 7.0 crops only at the end. Before 8.5 the
-    attribute may list only the spatial dims.
+    attribute may list only the spatial dims. In 1-D every release reads outside it.
     """
     wanted = attr(node, "output_shape")
     if wanted is None or not _explicit(node):
@@ -162,12 +162,14 @@ def deconv_output_shape(node: Node, view: View) -> Problems:
     refusing = misreading = 0
     if padding is None or min(starts, default=0) < 0:
         refusing, misreading = span("7.1+"), span("7.0")
+    elif len(starts) == 1:
+        refusing, misreading = span("8.5+"), span("7.0-8.4")
     elif len(wanted) > len(starts) > 0:
         refusing, misreading = span("7.1-8.4"), span("7.0")
     if any(end + more > start for start, end, more in zip(starts, ends, extra, strict=False)):
         misreading = ALL & ~refusing
     elif any(starts) or min(ends, default=0) < 0 or any(attr(node, "pads", ())):
-        misreading = span("7.0")
+        misreading |= span("7.0")
     yield Problem("has an output_shape from which the parser cannot work out pads", refusing, severity=Severity.PARSER)
     text = "has an output_shape that the parser reaches by other padding than ONNX's"
     yield Problem(text, misreading, severity=Severity.WRONG_RESULT)
