@@ -1,3 +1,0 @@
-from onnxfix.rewrite import Pass
-
-PASS = Pass("cancel-transposes", "", lambda w: None)
