@@ -16,6 +16,7 @@ from onnxfix.rewrite import Workspace
 from onnxfix.rewrite.workspace import place_of
 
 LINEAR = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+NOT_FLOAT32 = "not known to be float32"
 _POOLS = ("AveragePool", "GlobalAveragePool")
 _SMALLEST_SCALE = np.float32(1e-20)
 
@@ -61,7 +62,7 @@ def _is_weight(value: Value, facts: Facts) -> bool:
 
 def _reason(value: Value, facts: Facts) -> str:
     if facts.dtype(value) != DataType.FLOAT:
-        return "not known to be float32"
+        return NOT_FLOAT32
     return "no usable scale for an input" if constant_tensor(value) is None else "weights that are not finite"
 
 

@@ -134,12 +134,7 @@ class Job:
         scales = completed(self.scales, workspace.model, workspace.facts)
         plan = placement.plan(workspace, scales, self.excluded)
         if not any(is_op(node, *placement.LINEAR) for node in plan.sites):
-            reasons = listed(Counter(plan.left_float.values()))
-            raise InputError(
-                f"No layer can be quantized ({reasons}). `onnxfix calib check CACHE --model MODEL` compares the names."
-                if reasons
-                else "The model has no Conv, ConvTranspose, Gemm or MatMul, so there is nothing to quantize."
-            )
+            raise InputError(_why_no_layer(plan))
         return workspace, plan, scales
 
     def _verdict(self, workspace: Workspace) -> tuple[list[str], list[str]]:
@@ -147,3 +142,12 @@ class Job:
         required = {target.name for target in (self.targets if self.all_required else [newest(self.targets)])}
         accepted = [target.name for target in self.targets if target.name not in blocked_versions(blockers)]
         return accepted, [finding.message for finding in blockers if not required.isdisjoint(finding.versions)]
+
+
+def _why_no_layer(plan: placement.Plan) -> str:
+    reasons = list(dict.fromkeys(plan.left_float.values()))
+    if not reasons:
+        return "The model has no Conv, ConvTranspose, Gemm or MatMul, so there is nothing to quantize."
+    if reasons == [placement.NOT_FLOAT32]:
+        return "No layer can be quantized, because none is in float32. Start from the model before --fp16."
+    return f"No layer can be quantized ({listed(reasons)}). `onnxfix calib check CACHE --model MODEL` compares names."

@@ -51,7 +51,7 @@ def edit_options(args: argparse.Namespace) -> dict[str, Any]:
         "nchw": args.nchw,
         "inputs": args.inputs,
         "outputs": args.outputs,
-        "rename": _unique("--rename", [_renaming(text) for text in args.rename]),
+        "rename": _unique("--rename", [pair for text in args.rename for pair in _renamings(text)]),
         "normalize": None if args.normalize is None else mean_and_std(args.normalize),
         "uint8_input": args.uint8_input,
         "nms": _nms(args),
@@ -63,7 +63,7 @@ def _shapes(text: str) -> list[tuple[str, list[int]]]:
     shapes: list[tuple[str, list[int]]] = []
     position = 0
     while position < len(text) or not shapes:
-        if (match := _SHAPE.match(text, position)) is None:
+        if (match := _SHAPE.match(text, position)) is None or (shapes and not match["name"]):
             raise UsageError(f"--shape {quoted(text)} is not NAME:DIMS. Write it like input:1x3x416x416.")
         name = re.sub(r"""^(['"])(.*)\1$""", r"\2", match["name"] or "")
         shapes.append((name, [int(dim) for dim in match["dims"].split("x")]))
@@ -71,11 +71,13 @@ def _shapes(text: str) -> list[tuple[str, list[int]]]:
     return shapes
 
 
-def _renaming(text: str) -> tuple[str, str]:
-    old, _, new = text.rpartition("=")
-    if not (old and new):
+def _renamings(text: str) -> list[tuple[str, str]]:
+    """Commas separate pairs, unless they can only be part of a name."""
+    parts = text.split(",")
+    pairs = [part.rpartition("=")[::2] for part in (parts if all("=" in part for part in parts) else [text])]
+    if not all(old and new for old, new in pairs):
         raise UsageError(f"--rename {quoted(text)} is not OLD=NEW. Write it like input_1:0=images.")
-    return old, new
+    return pairs
 
 
 def _unique(flag: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

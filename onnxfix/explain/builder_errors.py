@@ -12,7 +12,7 @@ UNKNOWN_OPTION = Cause(
 BUILDER_ERRORS = (
     Cause(
         "network-without-output",
-        ("Network must have at least one output",),
+        ("Network must have at least one output", "index < getNbInputs()"),
         "The network is empty because parsing failed and the program went on to build it anyway. The real error "
         "came earlier and is not in this log.",
         "Check what parser.parse returns, and print parser.get_error(i) for each i below parser.num_errors. "
@@ -49,6 +49,8 @@ BUILDER_ERRORS = (
             "do not satisfy MIN <= OPT <= MAX",
             "dimension number ... in profile",
             "Required optimization profile is invalid",
+            "optimizationProfile.cpp:: ... setDimensions",
+            "IOptimizationProfile::setDimensions",
             "Must specify only --optShapes or all of",
         ),
         "The shape profile is incomplete or contradicts itself or the model.",
@@ -151,6 +153,7 @@ BUILDER_ERRORS = (
             "reshaping failed for tensor",
             "wildcard -1 has no integer solution",
             "dimension of -1 has no solution",
+            "uninferred dimensions are not an exact divisor",
             "violate shape constraints",
         ),
         "The model does not work at one of the sizes asked for. Usually the exporter wrote a fixed batch or image "
@@ -222,6 +225,52 @@ BUILDER_ERRORS = (
         "The INT8 calibration cache is missing or was thrown away: its header names another algorithm or another "
         "major version of TensorRT, or it has no scale for this model.",
         "`onnxfix calib check CACHE --model MODEL --target VERSION` says what is wrong with it.",
+    ),
+    Cause(
+        "zero-scale",
+        ("Assertion getter(i) != 0", "Scale coefficients must all be positive"),
+        "An INT8 scale is zero or negative: the tensor or a channel of weights was all zeros during calibration.",
+        "`onnxfix calib check CACHE` names the zero scales of a cache. Calibrate again with real samples.",
+        rules=("qdq-scale",),
+    ),
+    Cause(
+        "qdq-placement",
+        ("incorrectly marked as an int8 node", "qdqGraphOptimizer.cpp ... Assertion"),
+        "The builder has no INT8 kernel for a layer that the model's Q/DQ nodes put in INT8.",
+        "Take the pairs off that layer (`onnxfix calib qdq --exclude NODE`), or try a newer TensorRT.",
+    ),
+    Cause(
+        "plugin-needs-fixed-dims",
+        ("PluginV2Layer must be V2DynamicExt",),
+        "The plugin was written for fixed dims, and its input has dynamic ones.",
+        "Fix the dims with `onnxfix repair --shape`, or use the plugin's dynamic form, such as BatchedNMSDynamic_TRT.",
+    ),
+    Cause(
+        "plugin-failed",
+        ("pluginV2 ... Runner.cpp ... status == kSTATUS_SUCCESS",),
+        "A plugin reported an error when it ran: it got shapes or types that it does not handle, or was built for "
+        "another GPU or TensorRT.",
+        "Compare its inputs with what it documents, and build it again on this machine.",
+    ),
+    Cause(
+        "loop-body",
+        ("not supported within a loop body",),
+        "This TensorRT cannot run that operation inside a Loop. tf2onnx writes a Loop for each Keras recurrent "
+        "layer that it does not recognise.",
+        "Unroll the loop, or export the layer as one LSTM or GRU node. Otherwise it needs a newer TensorRT.",
+    ),
+    Cause(
+        "bindings-not-set",
+        ("allInputDimensionsSpecified", "allInputShapesSpecified", "profileObliviousBindings", "Address is not set"),
+        "The engine was built, and the program ran it before giving every input its shape and every input and "
+        "output its buffer. The model is not at fault.",
+        "Call set_input_shape and set_tensor_address (before 8.5, set_binding_shape) for each of them first.",
+    ),
+    Cause(
+        "shape-outside-profile",
+        ("::setBindingDimensions", "::setInputShape", "profileMaxDims.d[i] >=", "profileMinDims.d[i] <="),
+        "The engine was built, and the program gave it an input shape that its profile or its fixed dims rule out.",
+        "Feed a shape between --minShapes and --maxShapes, or build again with a range that holds this one.",
     ),
     Cause(
         "engine-incompatible",

@@ -80,6 +80,7 @@ MODEL_ERRORS = (
         "initializer-refused",
         (
             "convertOnnxWeights(",
+            "convert_onnx_weights(",
             "Failed to import initial",
             "Size mismatch when importing initializer",
             "Unable to convert ONNX weights",

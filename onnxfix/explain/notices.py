@@ -96,6 +96,11 @@ HARMLESS = (
         ),
         "Weights very near 0 lose digits in FP16, which rarely shows in the results.",
     ),
+    Cause(
+        "calibrator-unused",
+        ("Calibrator won't be used in explicit",),
+        "The model's Q/DQ nodes hold its scales, so it needs no calibration.",
+    ),
     Cause("lazy-loading", ("CUDA lazy loading is not enabled",), "Lazy loading only saves memory and start-up time."),
     Cause(
         "deprecated-flag",

@@ -235,6 +235,7 @@ OPERATOR_ERRORS = (
         "needs-fixed-dims",
         (
             "!isDynamic(",
+            "allDimsGtEq(windowSize, 1)",
             "with dynamic spatial dimensions",
             "on dynamic shapes!",
             "for dynamically shaped tensors",
@@ -328,12 +329,26 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "einsum-form",
-        ("in Einsum equation", "<Einsum> ... ellipsis"),
+        ("in Einsum equation", "<Einsum> ... ellipsis", "MAX_EINSUM_NB_INPUTS"),
         "This TensorRT does not take the Einsum's equation: capital letters, and before 10 an ellipsis or more than "
         "two inputs.",
         "Write it with MatMul, Transpose and ReduceSum.",
         rules=("einsum-equation",),
         repairable=True,
+    ),
+    Cause(
+        "slice-form",
+        ("starts.size() == axes.size()", "ends.size() == axes.size()", 'input_name == "axes"'),
+        "The parser cannot read this Slice: it leaves out axes or steps, or its starts and ends are computed.",
+        "Write the axes and steps out, and store what is constant.",
+        rules=("slice-axes-missing", "slice-steps-missing", "slice-computed-ends"),
+        repairable=True,
+    ),
+    Cause(
+        "gather-on-shape",
+        ("Cannot perform gather on a shape tensor",),
+        "The model picks a dim out of a Shape, as every x.size(0) does. TensorRT 6 cannot compute with shapes.",
+        "Fix the input's dims with `onnxfix repair --shape`, which turns the shapes into constants.",
     ),
     Cause(
         "scatter-reduction",

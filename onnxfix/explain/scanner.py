@@ -29,7 +29,7 @@ class Scan:
 
 
 _SOURCE_LOCATION = re.compile(r"\S{0,300}\.[ch]pp:\d{1,6}:(?: |$)")
-_WHILE_PARSING = re.compile(r'While parsing node number (\d{1,9}) ?\[([^\s\]]{0,200})(?: ?-> ?"([^"]*)")?')
+_WHILE_PARSING = re.compile(r'While parsing node number (\d{1,9})(?: ?\[([^\s\]]{0,200})(?: ?-> ?"([^"]*)")?)?')
 _IN_FUNCTION = re.compile(r"ERROR: (.{1,300}?):-?\d{1,9} In function (\w{0,100}):? ?")
 _CODED = re.compile(r"\[\d{1,2}\] ")
 _BARE_REASON = re.compile(r"\[\d{1,2}\] Assertion failed|(?:\[\d{1,2}\] )?Invalid Node - ")

@@ -98,7 +98,7 @@ class _Comparison:
         self.strict = tolerance is not None  # The user has said how much noise will do.
         self.tolerance = closeness.default_tolerance(pair.original.proto) if tolerance is None else tolerance
         self.result = Verification("same", tolerance=self.tolerance, mappings=[m.describe() for m in pair.mappings])
-        self.samples = list(itertools.islice(load_samples(samples, pair.interfaces()[0].inputs), _MAX_SAMPLES + 1))
+        self.samples = list(itertools.islice(pair.feeds(samples), _MAX_SAMPLES + 1))
         if len(self.samples) > _MAX_SAMPLES:
             self.result.not_covered.append(f"the samples after the first {_MAX_SAMPLES}")
             self.samples.pop()
@@ -171,7 +171,6 @@ class _Comparison:
         return trials + generated
 
     def _try_sample(self, feed: Feed, number: int, run: Runner) -> Trial:
-        feed = self.pair.convert_sample(feed)
         if self.gaps.stand_ins:
             feed = feed | values.draw_beside(feed, self.pair.interfaces()[-1].inputs, number)
         try:

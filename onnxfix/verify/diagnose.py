@@ -13,7 +13,7 @@ from onnx import NodeProto, TensorProto
 from onnxfix.report.verification import Difference, OutputCheck
 from onnxfix.runtime import RuntimeFailure
 from onnxfix.verify import closeness, protos
-from onnxfix.verify.interface import Feed, is_float
+from onnxfix.verify.interface import Feed, Runner, is_float
 from onnxfix.verify.pair import Pair
 from onnxfix.verify.search import Trial
 
@@ -24,6 +24,7 @@ _STEP_FUNCTIONS = frozenset(
 _TENSORS_PER_RUN = 400
 _NUDGES = (5e-7, 5e-6, 5e-6)  # With the margin, still well inside the tolerance.
 _SCALE_NUDGE = 1e-5
+_BRIGHT_PIXEL = 128
 _NOISE_MARGIN = 4
 _USELESS_NOISE = 0.05
 
@@ -79,8 +80,8 @@ class Diagnosis:
         """The outputs' checks, if the original's own outputs move as far when its inputs change in the last bits."""
         expected = self._trial.expected
         try:
-            with self._pair.reference() as run:
-                nearby = [run(_nudged(self._trial.feed, *nudge)) for nudge in enumerate(_NUDGES)]
+            with self._pair.original.open() as run:  # Its own inputs: the candidate's may be integers.
+                nearby = [self._pair.mapped(_nudging(run, *nudge))(self._trial.feed) for nudge in enumerate(_NUDGES)]
             for variant in _with_nudged_scales(self._pair.original.proto):
                 with self._pair.reference(variant=variant) as run:
                     nearby.append(run(self._trial.feed))
@@ -181,15 +182,21 @@ def _lost_exactness(expected: Any, actual: Any) -> bool:
     return bool(exact.size and exact.mean() > 0.25)
 
 
+def _nudging(run: Runner, seed: int, share: float) -> Runner:
+    return lambda feed: run(_nudged(feed, seed, share))
+
+
 def _nudged(feed: Feed, seed: int, share: float) -> Feed:
-    """Floats moved in their last bits. Round values stay, as a tie is there on purpose."""
+    """Floats moved in their last bits. Round values stay, as a tie is there on purpose; pixel values are no ties."""
     rng = np.random.default_rng(seed)
     nudged = dict(feed)
     for name, value in feed.items():
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
             size = 1e-3 if value.itemsize == 2 else share
             moved = value * (1 + rng.uniform(-size, size, value.shape))
-            nudged[name] = np.where(_is_round(value.astype(np.float64), 16), value, moved).astype(value.dtype)
+            is_image = value.ndim >= 3 and value.max(initial=0) >= _BRIGHT_PIXEL
+            stays = _is_round(value.astype(np.float64), 16) & (not is_image)
+            nudged[name] = np.where(stays, value, moved).astype(value.dtype)
     return nudged
 
 

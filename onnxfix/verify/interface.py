@@ -55,7 +55,7 @@ class Port:
     def shape_text(self) -> str:
         if self.dims is None:
             return "any shape"
-        return "x".join("?" if dim is None else str(dim) for dim in self.dims) or "a scalar"
+        return "x".join(str(dim) if isinstance(dim, int) else "?" for dim in self.dims) or "a scalar"
 
 
 def _dim(dim: onnx.TensorShapeProto.Dimension) -> Dim:

@@ -9,6 +9,7 @@ import onnx
 
 from onnxfix.verify.interface import Feed, Interface, Runner
 from onnxfix.verify.mapping import Mapping
+from onnxfix.verify.samples import Sample, load_for_either
 from onnxfix.verify.subject import Subject
 
 
@@ -30,18 +31,25 @@ class Pair:
             steps.append(mapping.interface(steps[-1], self._declared))
         return steps
 
-    def convert_sample(self, feed: Feed) -> Feed:
-        for mapping, after in zip(self.mappings, self.interfaces()[1:], strict=True):
-            feed = mapping.sample(feed, after)
-        return feed
+    def feeds(self, samples: Iterable[Sample]) -> Iterator[Feed]:
+        """The samples as the candidate takes them. One that does not fit the original may be for the candidate."""
+        steps = self.interfaces()
+        for feed, is_for_original in load_for_either(samples, steps[0].inputs, steps[-1].inputs):
+            for mapping, after in zip(self.mappings, steps[1:], strict=True) if is_for_original else ():
+                feed = mapping.sample(feed, after)
+            yield feed
 
     @contextlib.contextmanager
     def reference(self, extra_outputs: Iterable[str] = (), variant: onnx.ModelProto | None = None) -> Iterator[Runner]:
         """Runs the original, or a variant of it, on the candidate's inputs."""
         with self.original.open(extra_outputs, variant) as run:
-            for mapping, before in zip(self.mappings, self.interfaces(), strict=False):
-                run = mapping.wrap(run, before)
-            yield run
+            yield self.mapped(run)
+
+    def mapped(self, run: Runner) -> Runner:
+        """From a runner for the original's interface to one for the candidate's."""
+        for mapping, before in zip(self.mappings, self.interfaces(), strict=False):
+            run = mapping.wrap(run, before)
+        return run
 
     def complete(self, actual: Feed, expected: Feed) -> Feed:
         for mapping in self.mappings:

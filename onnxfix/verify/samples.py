@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -29,6 +30,23 @@ def load_samples(
     """The feeds in `samples`, in order, for a model with these fed inputs."""
     single = isinstance(samples, str | os.PathLike | Mapping | np.ndarray)
     return Samples([samples] if single else samples, [_port(value) for value in inputs])  # type: ignore[list-item, arg-type]
+
+
+def load_for_either(
+    samples: Iterable[Sample], first: Sequence[Port], second: Sequence[Port]
+) -> Iterator[tuple[Feed, bool]]:
+    """Each feed, and whether it is for the `first` inputs. A sample that does not fit them is tried on the `second`."""
+    for sample in samples:
+        feeds, is_for_first = iter(Samples([sample], first)), True
+        try:
+            head = list(itertools.islice(feeds, 1))
+        except InputError as misfit:
+            feeds, is_for_first = iter(Samples([sample], second)), False
+            try:
+                head = list(itertools.islice(feeds, 1))
+            except InputError:
+                raise misfit from None
+        yield from ((feed, is_for_first) for feed in itertools.chain(head, feeds))
 
 
 class Samples:

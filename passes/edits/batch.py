@@ -18,13 +18,15 @@ from onnxfix.analysis.fact import OPEN_END, Shape
 from onnxfix.errors import UsageError
 from onnxfix.graph import attr, fed_inputs, input_at, inputs, is_op, label, optional_input
 from onnxfix.operators import BROADCASTING
-from onnxfix.passes.edits.ports import dims_text, name_of
+from onnxfix.passes.edits.ports import declare_outputs, dims_text, name_of
 from onnxfix.passes.edits.row_by_row import RowByRow
+from onnxfix.passes.edits.shape import batches_asked
 from onnxfix.rewrite import Builder, Decline, Workspace, idioms
 from onnxfix.symbolic import Dim
 from onnxfix.text import quoted
 from onnxfix.verify import Mapping
 
+_UNCONFIRMED = "--dynamic-batch infers where the batch lies, and only verification confirms it."
 _RECURRENT = ("LSTM", "GRU", "RNN")
 
 
@@ -44,10 +46,22 @@ def free_batch(workspace: Workspace) -> Mapping | None:
         follower.visit(node)
     axes = {name_of(value): follower.declare(value, name) for value in graph.outputs}
     if not workspace.options.verify:
-        workspace.journal.notes["--dynamic-batch infers where the batch lies, and only verification confirms it."] = (
-            None
-        )
-    return RowByRow([name_of(value) for value in sources], axes, baked)
+        workspace.journal.notes[_UNCONFIRMED] = None
+    return RowByRow([name_of(value) for value in sources], axes, baked, _fix_anew(workspace, sources, baked))
+
+
+def _fix_anew(workspace: Workspace, sources: Sequence[Value], baked: int) -> int | None:
+    """The other batch size that --shape asks for, if it does."""
+    asked = batches_asked(workspace, sources) - {baked}
+    if not asked:
+        return None
+    if len(asked) > 1:
+        raise UsageError("--shape gives the inputs different batch sizes. Give them all the same.")
+    for value in sources:
+        value.shape = ir.Shape([*asked, *list(value.shape or ())[1:]])
+    workspace.reset()
+    declare_outputs(workspace)
+    return asked.pop()
 
 
 def _batched_inputs(candidates: Sequence[Value]) -> tuple[list[Value], int]:

@@ -37,8 +37,11 @@ def find(workspace: Workspace, name: str, flag: str) -> Value:
         hint = f"That is a node; its output is {quoted(node.outputs[0].name)}."
     elif any(value.name == name for value in named_values(graph)):
         hint = "It lies inside an If or a Loop. Choose one of the main graph."
+    elif old := next((old for old, new in workspace.options.rename.items() if new == name and old in known), None):
+        hint = f"--rename comes last, so call it {quoted(old)} here."
     else:
-        hint = suggestion(name, known)
+        ends = (name_of(value) for value in (*fed_inputs(graph), *graph.outputs))
+        hint = suggestion(name, dict.fromkeys([*ends, *(key for key, value in known.items() if value.producer())]))
     raise UsageError(f"{flag}: the model has no tensor {quoted(name)} that an output depends on. {hint}")
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnxfix.analysis.fact import Array
 from onnxfix.verify import Mapping
 from onnxfix.verify.interface import Feed, Interface, Port, Runner
 
@@ -17,15 +18,16 @@ class RowByRow(Mapping):
 
     keeps_inner_tensors = False
 
-    def __init__(self, inputs: Sequence[str], output_axes: abc.Mapping[str, int], baked: int) -> None:
+    def __init__(self, inputs: Sequence[str], output_axes: abc.Mapping[str, int], baked: int, size: int | None) -> None:
         self.inputs, self.output_axes, self.baked = inputs, output_axes, baked
+        self.batch = size or "batch"
 
     def describe(self) -> str:
         return "the original run row by row"
 
     def interface(self, before: Interface, candidate: Interface) -> Interface:
         def free(port: Port) -> Port:
-            return replace(port, dims=("batch", *port.dims[1:])) if port.name in self.inputs and port.dims else port
+            return replace(port, dims=(self.batch, *port.dims[1:])) if port.name in self.inputs and port.dims else port
 
         return before.map(free)
 
@@ -42,6 +44,13 @@ class RowByRow(Mapping):
     def _join(self, name: str, parts: list[object]) -> object:
         axis = self.output_axes.get(name, 0)
         try:
-            return np.concatenate([np.split(np.asarray(part), self.baked, axis)[0] for part in parts], axis)
+            return np.concatenate([_odd_one(np.split(np.asarray(part), self.baked, axis)) for part in parts], axis)
         except (ValueError, IndexError, TypeError):  # An inner tensor without a batch.
             return parts[0]
+
+
+def _odd_one(shares: list[Array]) -> Array:
+    """The result least like the first. They differ only if the model treats rows by their place in the batch."""
+    first = shares[0].astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        return max(shares, key=lambda share: float(np.nansum(np.abs(share - first))))

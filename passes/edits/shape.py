@@ -58,6 +58,12 @@ def fix_shapes(workspace: Workspace) -> Mapping | None:
     return FixedShapes(fixed)
 
 
+def batches_asked(workspace: Workspace, sources: Sequence[Value]) -> set[int]:
+    """The first dims that --shape gives these inputs."""
+    shapes = workspace.options.shape.items()
+    return {dims[0] or _KEEP for name, dims in shapes if _input(workspace, name) in sources} - {_KEEP}
+
+
 def _shared_name(dim: int | ir.SymbolicDim, value: Value) -> str | None:
     """A name that stands twice in one shape, or is no word, is a placeholder."""
     name = None if isinstance(dim, int) else dim.value
@@ -87,12 +93,14 @@ def _sizes(workspace: Workspace, value: Value, dims: Sequence[int | None]) -> li
     readings = [sizes]
     if workspace.options.nchw and len(sizes) > 2 and layout.is_channels_last_input(value, workspace.facts):
         readings.insert(0, [sizes[0], *sizes[2:], sizes[1]])
+    if workspace.options.dynamic_batch:  # That edit changes a baked batch.
+        readings += [[_KEEP, *reading[1:]] for reading in readings if reading]
     for reading in readings:
         if value.shape is None or _fits(reading, value.shape):
             return reading
     hint = "Only dynamic dims can be given a size"
     if value.shape is not None and sizes and _fits([_KEEP, *sizes[1:]], value.shape):
-        hint += "; --dynamic-batch frees the batch"
+        hint += "; add --dynamic-batch to change the batch"
     elif value.shape is not None and len(sizes) > 2 and _fits([sizes[0], *sizes[2:], sizes[1]], value.shape):
         hint = "Its channels come last; add --nchw to move them"
     raise UsageError(

@@ -27,7 +27,7 @@ from onnxfix.text import counted, quoted
 from onnxfix.verify import Mapping, find_feeds
 from onnxfix.verify.interface import Feed
 from onnxfix.verify.pair import Pair
-from onnxfix.verify.samples import Sample, load_samples
+from onnxfix.verify.samples import Sample
 from onnxfix.verify.subject import Subject
 
 DEFAULT_TOLERANCE = 1e-2
@@ -54,9 +54,8 @@ _STEPS = (
 def samples_for(
     repaired: Path, original: Path, samples: Iterable[Sample], mappings: Sequence[Mapping]
 ) -> Iterator[Feed]:
-    """The user's samples, which are for the original's inputs, as the repaired model takes them."""
-    pair = Pair(Subject(original), Subject(repaired), mappings)
-    yield from map(pair.convert_sample, load_samples(samples, pair.interfaces()[0].inputs))
+    """The user's samples as the repaired model takes them."""
+    yield from Pair(Subject(original), Subject(repaired), mappings).feeds(samples)
 
 
 def to_fp16(

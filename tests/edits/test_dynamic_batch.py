@@ -86,3 +86,21 @@ def test_a_model_without_a_row_for_each_row_is_refused(body, message):
 def test_rows_that_would_influence_each_other_are_caught():
     with pytest.raises(MismatchError, match="row by row"):
         repair(baked_model("m = ReduceMax(x)\n y = Div(x, m)", {}, 1), dynamic_batch=True)
+
+
+def test_shape_beside_it_bakes_another_batch():
+    body, targets = BAKED["heads"]
+
+    result = repair(baked_model(body, targets, 1), dynamic_batch=True, shape={"x": [5, 6, 4]}, target="10")
+
+    x = random_floats(5, 6, 4)
+    assert result.report.verification.verdict == "same"
+    assert [dims_of(info) for info in (*result.model.graph.input, *result.model.graph.output)] == [[5, 6, 4], [5, 24]]
+    assert_close(run(result.model, {"x": x})["y"], run(baked_model(body, targets, 5), {"x": x})["y"])
+
+
+def test_a_computed_operand_that_differs_from_row_to_row_is_caught():
+    text = "(float[2, 6, 4] x, float[1] gain) => (float[2, 6, 4] y) { rows = Mul(w, gain)\n y = Add(x, rows) }"
+
+    with pytest.raises(MismatchError):
+        repair(parse(text, weights={"w": random_floats(2, 6, 4)}), dynamic_batch=True, target="10")

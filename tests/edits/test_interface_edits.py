@@ -196,3 +196,42 @@ def test_a_wrong_edit_is_caught(monkeypatch):
     for options in ({"normalize": (100, 101)}, {"nchw": True}):
         with pytest.raises(MismatchError):
             repair(NHWC, **options)
+
+
+def test_a_sample_may_be_for_the_edited_model():
+    pixels = np.full((1, 3, 5, 7), 200, np.uint8)
+    options = {"nchw": True, "uint8_input": True, "normalize": (0, 255), "rename": {"x": "image"}}
+
+    result = repair(NHWC, sample={"image": pixels}, **options)
+
+    assert result.report.verification.verdict == "same"
+    assert result.report.verification.runs[0].shapes == {"image": [1, 3, 5, 7]}
+
+
+def test_rounding_noise_is_measured_behind_a_uint8_input():
+    """Folding the BatchNormalization moves the logits in their last bits, and the steep Softmax magnifies that."""
+    body = """c = Conv(x, w)
+        logits = BatchNormalization(c, gain, shift, shift, variance)
+        y = Softmax<axis=1>(logits)"""
+    weights = {"w": 1 + random_floats(4, 3, 1, 1) / 200, "variance": np.float32([0.3] * 4)}
+    weights |= {"gain": np.float32([7] * 4), "shift": random_floats(4)}
+    model = parse(f"(float[1, 3, 32, 32] x) => (float[1, 4, 32, 32] y) {{ {body} }}", weights=weights)
+
+    verification = repair(model, uint8_input=True).report.verification
+
+    assert verification.verdict == "same" and verification.outputs[0].relative_error > verification.tolerance
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--shape", "a:4,5"], "is not NAME:DIMS"),
+        (["--rename", "a=first,y=joined", "--outputs", "joined"], "call it 'y' here"),
+        (["--outputs", "nowhere"], "Choose from 'a', 'b', 'y', 's'"),
+    ],
+)
+def test_a_slip_in_a_flag_is_named(flags, message, tmp_path, capsys):
+    onnx.save(PAIR, tmp_path / "pair.onnx")
+
+    assert main(["repair", str(tmp_path / "pair.onnx"), "-o", str(tmp_path / "out.onnx"), *flags]) == 2
+    assert message in capsys.readouterr().err

@@ -82,7 +82,7 @@ def test_nan_in_the_candidate_alone_is_a_difference(compare):
         (model("y = Plugin(x)"), "refuses the model"),
         (model("[n] t = Relu(x); [n] y = Relu(t)"), "same node name"),
         (model("t = Relu(x); u = Squeeze<axes=[0]>(t); y = Unsqueeze<axes=[0]>(u)"), "ONNX Runtime failed"),
-        (model("y = Relu(x)", "float[1, 8] x"), "input 'x' was Nx8 and is now 1x8"),
+        (model("y = Relu(x)", "float[1, 8] x"), "input 'x' was ?x8 and is now 1x8"),
         (model("y = Relu(z)", "float[N, 8] z"), "lacks input 'x', and has 'z' instead"),
         (model("y = Relu(x); z = Neg(x)", outputs="float[N, 8] y, float[N, 8] z"), "extra output"),
         (model("t = Relu(x); y = Cast<to=11>(t)", outputs="double[N, 8] y"), "was float32 and is now float64"),
