@@ -15,10 +15,13 @@ Bounds: TypeAlias = tuple[float, float]  # Inclusive; ints, or infinities.
 Origin: TypeAlias = Literal["input", "data", "unknown"]
 UNBOUNDED: Bounds = (-math.inf, math.inf)
 _MAX_CASE_SPLITS = 4
+_MAX_TERMS = 4096
 
 
 class Symbol:
     """A size that an input has, that the data decides, or that the analysis could not follow."""
+
+    narrowings = 0  # Of any symbol so far. Ranges remembered before the last one may be wider than need be.
 
     def __init__(self, serial: int, label: str, origin: Origin, low: float, high: float) -> None:
         self.key = f"s{serial}"
@@ -32,6 +35,7 @@ class Floor:
     def __init__(self, numerator: Dim, denominator: Dim) -> None:
         self.key = f"f({_key(numerator)},{_key(denominator)})"
         self.numerator, self.denominator = numerator, denominator
+        self.remembered = (-1, UNBOUNDED)
 
     def __str__(self) -> str:
         return f"floor(({self.numerator})/({self.denominator}))"
@@ -41,6 +45,7 @@ class Extreme:
     def __init__(self, largest: bool, first: Dim, second: Dim) -> None:
         self.largest, self.choices = largest, sorted((first, second), key=_key)
         self.key = f"{'max' if largest else 'min'}({','.join(map(_key, self.choices))})"
+        self.remembered = (-1, UNBOUNDED)
 
     def __str__(self) -> str:
         return f"{'max' if self.largest else 'min'}({self.choices[0]}, {self.choices[1]})"
@@ -82,6 +87,8 @@ class Expr:
     def __mul__(self, other: Dim) -> Dim:
         if other == 1:
             return self
+        if len(self.terms) * len(_terms(other)) > _MAX_TERMS:
+            raise OverflowError("the product has too many terms to follow")
         terms: dict[_Monomial, int] = {}
         for left, left_factor in self.terms.items():
             for right, right_factor in _terms(other).items():
@@ -209,8 +216,9 @@ def require_at_least(dim: Dim, limit: int) -> None:
         return
     ((key,), factor), atoms = varying[0], _atoms(dim)
     atom, least = atoms[key], -((_terms(dim).get((), 0) - limit) // factor)
-    if isinstance(atom, Symbol):
-        atom.low = max(atom.low, min(least, atom.high))
+    if isinstance(atom, Symbol) and atom.low < least <= atom.high:
+        atom.low = least
+        Symbol.narrowings += 1
     elif isinstance(atom, Floor) and isinstance(atom.denominator, int):
         require_at_least(atom.numerator, least * atom.denominator)
 
@@ -259,6 +267,12 @@ def _interval(terms: Mapping[_Monomial, int], atoms: Mapping[str, Atom]) -> Boun
 def _atom_bounds(atom: Atom) -> Bounds:
     if isinstance(atom, Symbol):
         return atom.low, atom.high
+    if atom.remembered[0] != Symbol.narrowings:  # Without this, nested minima take exponential time.
+        atom.remembered = (Symbol.narrowings, _compound_bounds(atom))
+    return atom.remembered[1]
+
+
+def _compound_bounds(atom: Floor | Extreme) -> Bounds:
     if isinstance(atom, Extreme):
         pick = max if atom.largest else min
         (first_low, first_high), (second_low, second_high) = (bounds(choice, 1) for choice in atom.choices)

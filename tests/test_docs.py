@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def commands(page):
     for language, block in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
         if language == "python":
-            yield from [[sys.executable, "-c", block]] if block.startswith(("import onnxfix", "from onnxfix")) else []
+            yield from [[sys.executable, "-c", block]] if block.startswith(("import onnxfix\n", "from onnxfix")) else []
         elif "<<" in block:
             yield ["bash", "-ec", block]
         else:

@@ -11,7 +11,7 @@ from onnx_ir import Graph, Node
 from onnxfix.analysis.fact import Fact
 from onnxfix.analysis.inference import declared_fact
 from onnxfix.graph import attr, graphs, input_at, named_values, optional_input, subgraphs
-from onnxfix.symbolic import Dim, symbols
+from onnxfix.symbolic import Dim, at_least, symbols
 
 if TYPE_CHECKING:
     from onnxfix.analysis.facts import Facts
@@ -45,10 +45,17 @@ def _loop(node: Node, facts: Facts) -> list[Fact]:
         counter.shape = (1,) * len(body.inputs[0].shape)
     if (given := optional_input(node, 1)) is not None:
         condition.shape = facts.shape(given)
+    elif body.inputs[1].shape is not None:
+        condition.shape = (1,) * len(body.inputs[1].shape)
     initial = [facts.of(input_at(node, index)) for index in range(2, len(node.inputs))]
     carried, results = _settle(body, [counter], [condition, *initial], [], facts)
-    trips = facts.new_dim("data")
+    trips = facts.new_dim("data", low=_runs_at_least_once(node, facts))
     return carried[1:] + [_stacked(fact, trips, 0, facts) for fact in results[len(carried) :]]
+
+
+def _runs_at_least_once(loop: Node, facts: Facts) -> bool:
+    limits = [value for value in loop.inputs[:2] if value is not None]
+    return all(facts.bounds(value)[0] >= 1 for value in limits)
 
 
 def _scan(node: Node, facts: Facts) -> list[Fact]:
@@ -117,9 +124,15 @@ def _either(first: Fact, second: Fact, facts: Facts) -> Fact:
 def _stacked(each: Fact, count: Dim, axis: int, facts: Facts) -> Fact:
     if each.shape is None:
         return Fact(each.dtype)
-    dims = [dim if all(symbol.origin == "input" for symbol in symbols(dim)) else facts.new_dim() for dim in each.shape]
+    # After no iteration at all, ONNX Runtime gives 0 for every dynamic dim.
+    same = [isinstance(dim, int) or (at_least(count, 1) and _from_inputs(dim)) for dim in each.shape]
+    dims = [dim if kept else facts.new_dim() for dim, kept in zip(each.shape, same, strict=True)]
     dims.insert(axis % (len(dims) + 1), count)
     return Fact(each.dtype, tuple(dims))
+
+
+def _from_inputs(dim: Dim) -> bool:
+    return all(symbol.origin == "input" for symbol in symbols(dim))
 
 
 _RULES = {"If": _if, "Loop": _loop, "Scan": _scan}

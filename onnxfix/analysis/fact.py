@@ -18,9 +18,10 @@ INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 OPEN_END = 10**9  # tf2onnx's smallest spelling of "to the end" in a Slice.
 SMALL_CONSTANT = 1024  # Elements. Larger weights are never read by the analysis.
 
-POSITIVE_DIMS = "dynamic input dims are at least 1, and no convolution or pooling result is empty"
+POSITIVE_DIMS = "dynamic input dims are at least 1, and every convolution or pooling window fits its padded input"
 SHARED_NAMES = "dims of different inputs that share a name are equal"
-EXACT_FLOATS = "sizes that the model converts to float stay at or below 2^24"
+EXACT_FLOATS = "sizes that the model computes in float stay at or below 2^24"
+NONZERO_DIVISORS = "sizes that the model divides by are not 0"
 SHORT_AXES = "sliced axes are shorter than 1,000,000,000"
 INTENDED_SIZES = (
     "a Resize scale computed as size / length means that size "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from onnx_ir import Node, Value
 
 from onnxfix import symbolic
 from onnxfix.analysis import control_flow, inference
-from onnxfix.analysis.fact import INT32_MAX, POSITIVE_DIMS, SHARED_NAMES, Array, Fact, Shape
+from onnxfix.analysis.fact import INT32_MAX, POSITIVE_DIMS, SHARED_NAMES, Array, Fact, Shape, static_shape
 from onnxfix.analysis.ranges import Ranges
 from onnxfix.graph import OLDER_NAMES, attr, constant_tensor, fed_inputs, input_positions, opset_of, optional_input
 from onnxfix.symbolic import Bounds, Dim, Expr, Origin
@@ -93,10 +94,9 @@ class Facts:
             return None
         fact = self.of(value)
         if fact.data is None:
-            count = None if fact.shape is None else symbolic.product(fact.shape)
-            if not isinstance(count, int) or count > 64:
+            if (shape := static_shape(fact.shape)) is None or math.prod(shape) > 64:
                 return None
-            fact.data = np.full(fact.shape, None, dtype=object)  # type: ignore[arg-type]
+            fact.data = np.full(shape, None, dtype=object)
         if fact.data.dtype == object and any(element is None for element in fact.data.flat):
             low, high = self.bounds(value)
             fact.data = fact.data.copy()

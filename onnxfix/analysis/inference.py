@@ -152,7 +152,10 @@ def _ask_onnx(node: Node, facts: Facts, schema: onnx.defs.OpSchema) -> list[Fact
 
 
 def _without_shapes(container: onnx.TypeProto) -> onnx.TypeProto:
-    """onnx gives the parts of some SplitToSequence nodes a rank that they do not have."""
-    if container.HasField("sequence_type"):
-        container.sequence_type.elem_type.tensor_type.ClearField("shape")
+    """What is inside differs between parts and between branches, and onnx is wrong on SplitToSequence's rank."""
+    inner = container
+    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        inner = getattr(inner, kind).elem_type
+    if kind == "tensor_type":
+        inner.tensor_type.ClearField("shape")
     return container

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,7 @@ _SIZE: Bounds = (0, INT32_MAX)  # Sizes and positions: TensorRT's own limit on a
 _SELECTING = (
     *RESHAPES,
     *("Cast", "CastLike", "Compress", "DepthToSpace", "Expand", "Gather", "GatherElements", "GatherND", "Identity"),
-    *("ReduceMax", "ReduceMin", "ReverseSequence", "Slice", "SpaceToDepth", "Split", "Tile", "Transpose"),
+    *("ReverseSequence", "Slice", "SpaceToDepth", "Split", "Tile", "Transpose"),
 )
 
 
@@ -77,6 +78,9 @@ class Ranges:
     def _from_inputs(self, node: Node, value: Value) -> Bounds:
         op, facts = node.op_type, self._facts
         given = [UNBOUNDED if source is None else self._found[source] for source in node.inputs]
+        if op in ("ReduceMax", "ReduceMin"):  # Of nothing they give the type's own limit.
+            shape = facts.shape(input_at(node, 0))
+            return given[0] if shape is not None and all(symbolic.at_least(dim, 1) for dim in shape) else UNBOUNDED
         if op in _SELECTING or (op == "TopK" and value.index() == 0):
             return given[0]
         if op in ("ArgMax", "ArgMin", "TopK"):
@@ -98,8 +102,9 @@ class Ranges:
         if op == "CumSum" and (axis := facts.ints(node, "axis")):
             return multiply_bounds(given[0], (0, self._length(node, axis[0])))
         if op == "ReduceSum":
-            count = INT32_MAX if (shape := facts.shape(input_at(node, 0))) is None else symbolic.product(shape)
-            return multiply_bounds(given[0], (0, min(symbolic.bounds(count)[1], INT32_MAX)))
+            shape = facts.shape(input_at(node, 0))
+            count = INT32_MAX if shape is None else math.prod(symbolic.bounds(dim)[1] for dim in shape)
+            return multiply_bounds(given[0], (0, count if count < INT32_MAX else INT32_MAX))
         if op == "Pad":
             return _hull([given[0], given[2] if optional_input(node, 2) else (0, 0)])
         if op.startswith("Scatter") and attr(node, "reduction", "none") in ("none", "max", "min"):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 ShapeRule: TypeAlias = Callable[[Node, "Facts"], "Shape | list[Shape | None] | None"]
 _T = TypeVar("_T")
+_MOST_SUMMANDS = 32
 
 
 class Unknown(LookupError):
@@ -153,10 +154,20 @@ def _concat(node: Node, facts: Facts) -> Shape:
     shapes = [shape for shape in parts if shape is not None]
     axis = range(len(shapes[0]))[attr(node, "axis", 1)]
     # ONNX Runtime lets an empty part differ in its other dims, so only a part shown non-empty speaks for them.
-    solid = [shape for shape in shapes if at_least(shape[axis], 1)] or shapes
-    dims = [next((dim for dim in column if isinstance(dim, int)), column[0]) for column in zip(*solid, strict=True)]
-    dims[axis] = sum((shape[axis] for shape in shapes), 0 if len(shapes) == len(parts) else facts.new_dim())
+    solid = [shape for shape in shapes if at_least(shape[axis], 1)]
+    dims = [_common_dim(column, bool(solid), facts) for column in zip(*(solid or shapes), strict=True)]
+    lengths = [shape[axis] for shape in shapes]
+    if len(set(lengths)) > _MOST_SUMMANDS:
+        dims[axis] = facts.new_dim(low=int(bool(solid)))
+    else:
+        dims[axis] = sum(lengths, 0 if len(shapes) == len(parts) else facts.new_dim())
     return tuple(dims)
+
+
+def _common_dim(column: Sequence[Dim], must_agree: bool, facts: Facts) -> Dim:
+    if must_agree or len(set(column)) == 1:
+        return next((dim for dim in column if isinstance(dim, int)), column[0])
+    return facts.new_dim()
 
 
 def _split(node: Node, facts: Facts) -> list[Shape | None]:
@@ -284,6 +295,21 @@ def _gemm(node: Node, facts: Facts) -> Shape:
     return (*rows[:-1], right[0 if attr(node, "transB", 0) else 1])
 
 
+def _einsum(node: Node, facts: Facts) -> Shape:
+    """onnx's own rule takes each label's first dim, where ONNX Runtime broadcasts."""
+    terms, arrow, result = attr(node, "equation").replace(" ", "").replace("...", ".").partition("->")
+    found: dict[str, list[Shape]] = {}
+    for term, value in zip(terms.split(","), inputs(node), strict=True):
+        rest = known(facts.shape(value))
+        spanned = len(rest) - len(term) + 1
+        for label in term:
+            width = spanned if label == "." else 1
+            found.setdefault(label, []).append(rest[:width])
+            rest = rest[width:]
+    labels = result if arrow else sorted(label for label in found if label == "." or len(found[label]) == 1)
+    return tuple(dim for label in labels for dim in broadcast(found.get(label, ()), facts))
+
+
 def _non_zero(node: Node, facts: Facts) -> Shape:
     rank = facts.rank(input_at(node, 0))
     return rank or facts.new_dim(), facts.new_dim("data")
@@ -303,6 +329,7 @@ RULES: dict[str, ShapeRule] = {
     "BatchNormalization": _first_output_same,
     "Concat": _concat,
     "ConstantOfShape": lambda node, facts: _sizes(node, 0, facts),
+    "Einsum": _einsum,
     "Expand": lambda node, facts: broadcast((shape_at(node, 0, facts), _sizes(node, 1, facts)), facts),
     "Flatten": _flatten,
     "Gather": _gather,

@@ -39,6 +39,8 @@ def _window_sizes(node: Node, lengths: Shape, kernel: Shape, facts: Facts) -> Sh
             size = symbolic.minimum(ceil_divide(room, stride) + 1, starts_inside)
             if size != ceil_divide(room, stride) + 1 and facts.opset_of(node) < 22:
                 size = facts.new_dim(low=1)  # The older definitions keep it; ONNX Runtime does not.
+        elif isinstance(room, int) and room < 0:
+            size = facts.new_dim()  # ONNX Runtime pools a window larger than its input; the spec gives nothing.
         else:
             size = room // stride + 1
         if node.graph is facts.model.graph:  # What a branch needs holds only where that branch is taken.

@@ -19,7 +19,7 @@ from onnx_ir import Node
 
 from onnxfix import symbolic
 from onnxfix.analysis import kernels
-from onnxfix.analysis.fact import EXACT_FLOATS, Array, Fact, Quotient, static_shape
+from onnxfix.analysis.fact import EXACT_FLOATS, INT32_MAX, NONZERO_DIVISORS, Array, Fact, Quotient, static_shape
 from onnxfix.graph import attr, attrs, input_at, input_positions
 from onnxfix.operators import RESHAPES
 from onnxfix.symbolic import Dim, Expr, at_least
@@ -100,9 +100,16 @@ def _settled(elements: Array, dtype: ir.DataType) -> Array | None:
     """A numeric array once every element is a number; None if nothing is known."""
     if all(isinstance(element, int | float) for element in elements.flat):
         return elements.astype(dtype.numpy())
-    if any(isinstance(element, Expr) and len(element.key) > _LONGEST_ELEMENT for element in elements.flat):
+    if not all(_is_size(element, dtype) for element in elements.flat if isinstance(element, Expr)):
         return None
     return None if all(element is None for element in elements.flat) else elements
+
+
+def _is_size(element: Expr, dtype: ir.DataType) -> bool:
+    """With factors beyond these it is rather a hash, which is meant to wrap or round. That is no algebra."""
+    largest = max(abs(factor) for monomial, factor in element.terms.items() if monomial)
+    limit = 2**31 if dtype == ir.DataType.INT64 else 2**16 if dtype == ir.DataType.INT32 else 2**14
+    return len(element.key) <= _LONGEST_ELEMENT and largest <= limit and abs(element.terms.get((), 0)) <= 2**31
 
 
 def _compute(node: Node, call: kernels.Call, facts: Facts) -> Array:
@@ -124,6 +131,8 @@ def _compute(node: Node, call: kernels.Call, facts: Facts) -> Array:
         function = _on_known(_ON_INTEGERS[op])
     elif op in _ON_INTEGERS and source in _WIDE_FLOATS:
         function = _on_known(functools.partial(_on_floats, op, call))
+        if op == "Div" and any(isinstance(dim, Expr) and not at_least(dim, 1) for dim in call.args[1].flat):
+            facts.assume(NONZERO_DIVISORS)
     else:
         raise ValueError("not followed")
     if call.settings.get("broadcast"):
@@ -155,8 +164,8 @@ def _cast(element: Any, source: ir.DataType | None, target: ir.DataType, facts: 
         return None if (zero := _equal(element, 0)) is None else not zero
     if target in _WIDE_FLOATS:
         facts.assume(EXACT_FLOATS)
-    if target != ir.DataType.INT64 and max(map(abs, element.terms.values())) > 2**16:
-        return None  # No longer a size: a hash, perhaps, that is meant to wrap.
+    if target != ir.DataType.INT64 and any(symbol.high > INT32_MAX for symbol in symbolic.symbols(element)):
+        return None  # An int64 from the data, which may not fit.
     return element if target in _WIDE_FLOATS or target in _WIDE_INTEGERS else None
 
 

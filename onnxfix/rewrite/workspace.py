@@ -70,6 +70,7 @@ class Workspace:
 
     def _new_checker(self) -> None:
         self.checker = Checker(self.model, self.facts, self.targets, self.options.plugins, self.options.ignore)
+        self._output_positions: dict[Value, int] = {}
         self._loadable: dict[tuple[ir.DataType, bool], bool] = {}
 
     def refusals(self, node: Node) -> list[Finding]:
@@ -166,7 +167,8 @@ class Workspace:
             if new in drafted or old.is_graph_output():
                 self._hand_over(old, new)
                 drafted.discard(new)
-            old.replace_all_uses_with(new, replace_graph_outputs=True)
+            self._swap_output(old, new)
+            old.replace_all_uses_with(new)
         for draft in build.nodes:
             draft.metadata_props.update(node.metadata_props | draft.metadata_props)
         if build.nodes and not any(draft.name == node.name for draft in build.nodes):
@@ -195,7 +197,7 @@ class Workspace:
         self._hand_over(value, result)
         result.type = ir.TensorType(dtype)
         value.name = self.fresh_name(f"{name}/uncast")
-        graph.outputs[:] = [result if output is value else output for output in graph.outputs]
+        self._swap_output(value, result)
         self.insert(build, graph, value.producer(), name)
         return result
 
@@ -226,9 +228,20 @@ class Workspace:
         for reader in readers:
             reader.resize_inputs(0)
         assert node.graph is not None
-        node.graph.remove(node)
+        node.graph._nodes.remove(node)  # `Graph.remove` would make a set of all the graph's outputs each time.
+        node.graph = None
         self.facts.forget(node.outputs)
         return sources
+
+    def _swap_output(self, old: Value, new: Value) -> None:
+        """Positions are remembered, since a model may have thousands of outputs."""
+        while old.is_graph_output() and (graph := old.graph) is not None:
+            position = self._output_positions.get(old, len(graph.outputs))
+            if position >= len(graph.outputs) or graph.outputs[position] is not old:
+                self._output_positions.update({value: at for at, value in enumerate(graph.outputs)})
+                continue
+            graph.outputs[position] = new
+            self._output_positions[new] = position
 
     def _is_needed_identity(self, node: Node, build: Builder, results: Sequence[Value | None]) -> bool:
         if node.op_type != "Identity" or not node.outputs[0].is_graph_output() or (new := results[0]) is None:

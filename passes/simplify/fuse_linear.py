@@ -19,7 +19,8 @@ _SHARED_WEIGHT_ELEMENTS = 4096  # A larger kernel that others read too is not co
 def _linear_behind(value: Value, facts: Facts) -> Node | None:
     """In float16 the folded weights would round differently by more than a rounding error of the result."""
     node = produced_by(value, *_LINEAR)
-    return node if only_reader_of(value) and facts.dtype(value) == ir.DataType.FLOAT else None
+    batched = node is not None and node.op_type == "Gemm" and facts.rank(value) != 2  # Its bias is not along axis 1.
+    return node if only_reader_of(value) and facts.dtype(value) == ir.DataType.FLOAT and not batched else None
 
 
 def _per_channel(value: Value, like: Value, facts: Facts) -> Array | None:
@@ -46,7 +47,10 @@ def _affine(linear: Node, scale: Array | None, shift: Array, facts: Facts, build
     if not np.isfinite(offset.astype(np.float32)).all():
         return None
     if scale is not None:
-        if not np.isfinite(scale).all() or not (only_reader_of(kernel) or weights.size <= _SHARED_WEIGHT_ELEMENTS):
+        # A factor that large is a mask's "minus infinity", which would overflow the weights.
+        if not (np.abs(scale) <= 2**20).all() or not (
+            only_reader_of(kernel) or weights.size <= _SHARED_WEIGHT_ELEMENTS
+        ):
             return None
         shape = tuple(weights.shape.numpy())
         factors = _kernel_factors(linear, scale, shape).astype(np.float32)

@@ -98,11 +98,20 @@ def merge_slices(node: Node, facts: Facts, build: Builder) -> Replacement:
 def merge_concats(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Join a Concat of Concats along one axis."""
     rank = facts.rank(node.outputs[0]) or 2**31
+
+    def joins(other: Node | None) -> bool:
+        return other is not None and is_op(other, "Concat") and (attr(other, "axis") - attr(node, "axis")) % rank == 0
+
+    if joins(only_reader_of(node.outputs[0])):  # The last of a chain joins them all at once.
+        return None
     parts: list[Value] = []
-    for part in inputs(node):
-        inner = produced_by(part, "Concat")
-        joins = inner is not None and only_reader_of(part) and (attr(inner, "axis") - attr(node, "axis")) % rank == 0
-        parts += inputs(inner) if inner is not None and joins else [part]
+    pending = inputs(node)[::-1]
+    while pending:
+        inner = (part := pending.pop()).producer()
+        if inner is not None and joins(inner) and only_reader_of(part):
+            pending += inputs(inner)[::-1]
+        else:
+            parts.append(part)
     return build.copy(node, inputs=parts) if len(parts) > len(node.inputs) else None
 
 
