@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         progress=(lambda step: print(f"{step}...", file=sys.stderr)) if sys.stderr.isatty() else None,
     )
     if args.json:
-        print(json.dumps({"format_version": _FORMAT_VERSION, **dataclasses.asdict(result)}))
+        print(json.dumps({"format": _FORMAT_VERSION, **dataclasses.asdict(result)}))
     else:
         print("\n  ".join(result.lines()))
     return _EXIT_CODES[result.verdict]

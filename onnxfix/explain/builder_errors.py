@@ -154,10 +154,11 @@ BUILDER_ERRORS = (
             "wildcard -1 has no integer solution",
             "dimension of -1 has no solution",
             "uninferred dimensions are not an exact divisor",
+            "has out of bounds access on axis",
             "violate shape constraints",
         ),
         "The model does not work at one of the sizes asked for. Usually the exporter wrote a fixed batch or image "
-        "size into a Reshape.",
+        "size into a Reshape or a Slice.",
         "Build for the size that the model was exported with, or free the batch with `onnxfix repair --dynamic-batch`.",
     ),
     Cause(

@@ -13,6 +13,12 @@ MODEL_ERRORS = (
         repairable=True,
     ),
     Cause(
+        "undefined-output",
+        ("tensors.count(output.name())", "tensors().count(output.name())"),
+        "The model declares an output that no node makes, usually after a script changed or renamed the last nodes.",
+        "Declare the tensors that the last nodes really give; `onnxfix check` names the one that is missing.",
+    ),
+    Cause(
         "uint8",
         (
             "Unsupported ONNX data type: UINT8",

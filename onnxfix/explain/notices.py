@@ -132,7 +132,6 @@ ECHOES = (
             "Could not compute dimensions for",
             "Output shape can not be computed",
             "Layer ... failed validation",
-            "Instruction: ",
             "isInFlight(",
             "INVALID_STATE: std::exception",
             "Invalid Engine. Please ensure",

@@ -274,6 +274,8 @@ class _Scanner:
     def _is_echo(self, message: str) -> bool:
         if "Segmentation fault" in message:
             return bool(self._found)
+        if message.startswith("Instruction: "):  # The rest of a shape error.
+            return True
         return only_says_it_failed(message) or _ECHOES.recognise(message) is not None
 
     def _add_library_error(self, line: Line, message: str, cause: Cause | None) -> None:

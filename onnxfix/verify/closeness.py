@@ -18,6 +18,8 @@ Array = NDArray[Any]
 _TOLERANCES = {TensorProto.BFLOAT16: 5e-2, TensorProto.FLOAT16: 1e-2}
 _DEFAULT_TOLERANCE = 1e-4
 _SENTINEL = 5e3
+_BOX_SIZES = (32, _SENTINEL)
+_FEWEST_ROWS = 16
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -44,6 +46,13 @@ def finite_share(value: Any) -> float:
     if not tensors or (len(floats) == len(tensors) and not any(np.isfinite(tensor).any() for tensor in floats)):
         return 0.0
     return 1 - sum(int(np.isnan(tensor).sum()) for tensor in floats) / sum(tensor.size for tensor in tensors)
+
+
+def hold_one_value(results: list[Any]) -> bool:
+    """Whether several elements, over all these results, are all equal."""
+    tensors = [tensor for tensor in tensors_in(results) if tensor.size]
+    several = sum(tensor.size for tensor in tensors) > 1
+    return several and all(bool(np.all(tensor == tensors[0].flat[0])) for tensor in tensors)
 
 
 def check(name: str, expected: Any, actual: Any, tolerance: float) -> OutputCheck:
@@ -76,6 +85,7 @@ def _check_tensor(name: str, expected: Array, actual: Array, tolerance: float) -
         special = ~finite & (wanted != found) & ~(np.isnan(wanted) & np.isnan(found))
         errors = np.abs(wanted[finite] - found[finite])
         shares = errors / _scales(np.abs(wanted[finite]), np.abs(found[finite]))
+        shares = np.where(scores_in(expected).ravel()[finite], np.maximum(errors, shares), shares)
     error, share = (min(float(array.max(initial=0)), _LARGEST) for array in (errors, shares))
     if exact:  # Not through floats, which cannot tell large integers apart.
         wrong = int(np.count_nonzero(expected != actual))
@@ -83,9 +93,27 @@ def _check_tensor(name: str, expected: Array, actual: Array, tolerance: float) -
     elif special.any():
         problem = f"has NaN or infinity in other places ({int(special.sum()):,} of {expected.size:,} elements)"
     else:
-        problem = f"differs by {error:.3g}, which is {share:.2g} of its largest value; {tolerance:g} is allowed"
+        worst = float(errors[shares.argmax()]) if errors.size else 0
+        problem = f"differs by {worst:.3g}, which is {share:.2g} of its largest value; {tolerance:g} is allowed"
         problem = problem if share > tolerance else ""
     return OutputCheck(name, not problem, error, share, 0.0 if exact else tolerance, problem=problem)
+
+
+def scores_in(tensor: Array) -> Array:
+    """Marks the columns that stay within 1 beside far larger ones, as a detector's scores do beside its boxes.
+
+    They are measured against 1: a share of the boxes' size would let any score pass.
+    """
+    marked = np.zeros(tensor.shape, bool)
+    if tensor.ndim < 2 or tensor.dtype.kind != "f":
+        return marked
+    magnitudes = np.where(np.isfinite(tensor), np.abs(tensor), 0)
+    if _BOX_SIZES[0] <= magnitudes.max(initial=0) < _BOX_SIZES[1]:
+        for axis in {1, tensor.ndim - 1}:
+            if tensor.size >= _FEWEST_ROWS * tensor.shape[axis]:
+                others = tuple(other for other in range(tensor.ndim) if other != axis)
+                marked |= magnitudes.max(axis=others, keepdims=True) <= 1
+    return marked
 
 
 def _scales(magnitudes: Array, fallback: Array) -> Any:

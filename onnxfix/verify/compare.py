@@ -85,6 +85,17 @@ def _is_light(model: onnx.ModelProto) -> bool:
     return weights < 1_000_000 and len(model.graph.node) < 2000
 
 
+def _unmoved_outputs(trials: Sequence[Trial], model: onnx.ModelProto) -> list[str]:
+    """A fault before a Relu that is always 0, or a Sigmoid that is always 1, cannot show."""
+    reached = protos.reached_by_values(model.graph)
+    unmoved = [
+        quoted(name)
+        for name in trials[0].expected
+        if name in reached and closeness.hold_one_value([trial.expected[name] for trial in trials])
+    ]
+    return [f"much of {listed(unmoved, 3)}, which held a single value throughout: try --sample"] if unmoved else []
+
+
 class _Concluded(Exception):
     def __init__(self, verdict: Verdict, reason: str) -> None:
         self.verdict, self.reason = verdict, reason
@@ -211,6 +222,7 @@ class _Comparison:
             raise _Concluded("different", result.reason)
         if self.gaps.doubt:
             raise _Concluded("unchecked", self.gaps.doubt)
+        result.not_covered += _unmoved_outputs(trials, self.pair.original.proto)
         # An empty `roi` or the like may go into a node that was taken out.
         real = {port.name for port in self.pair.interfaces()[-1].outputs if port.dtype is not None}
         blind = [check.name for check in result.outputs if not check.informative]

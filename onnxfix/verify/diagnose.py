@@ -40,13 +40,9 @@ def _is_step(node: NodeProto) -> bool:
 
 def has_steps_on_values(model: onnx.ModelProto) -> bool:
     """Whether the inputs' values, and not only their shapes, reach a step function."""
-    reached = {info.name for info in model.graph.input} - {tensor.name for tensor in model.graph.initializer}
-    for node in model.graph.node:
-        if node.op_type not in ("Shape", "Size") and not reached.isdisjoint(protos.reads(node)):
-            if any(map(_is_step, protos.walk([node]))):
-                return True
-            reached.update(node.output)
-    return False
+    reached = protos.reached_by_values(model.graph)
+    nodes = (node for node in model.graph.node if not reached.isdisjoint(node.output))
+    return any(map(_is_step, protos.walk(nodes)))
 
 
 class Diagnosis:
@@ -217,11 +213,15 @@ def _with_nudged_scales(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
 
 
 def _distance(first: Any, second: Any) -> Any:
-    """The root mean square and the largest of the differences; infinite for what cannot be subtracted."""
+    """The root mean square and the largest of the differences; infinite for what cannot be subtracted.
+
+    Scores weigh as much as the boxes beside them, so that noise in the boxes excuses nothing in the scores.
+    """
     arrays = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
     if not arrays or first.shape != second.shape or first.dtype.kind == "O" or not first.size:
         return np.full(2, np.inf)
     with np.errstate(all="ignore"):
         first, second = first.astype(np.float64), second.astype(np.float64)
         errors = np.where((first == second) | (np.isnan(first) & np.isnan(second)), 0, np.abs(first - second))
+        errors = errors * np.where(closeness.scores_in(first), np.abs(first[np.isfinite(first)]).max(initial=1), 1)
         return np.nan_to_num([np.sqrt(np.mean(errors**2)), errors.max()], nan=np.inf, posinf=np.inf)

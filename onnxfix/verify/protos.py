@@ -150,3 +150,12 @@ def inferred_types(model: ModelProto) -> dict[str, TypeProto]:
             types[tensor.name] = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
         types.update({info.name: info.type for info in (*graph.value_info, *graph.output, *graph.input)})
     return types
+
+
+def reached_by_values(graph: onnx.GraphProto) -> set[str]:
+    """The tensors that depend on the inputs' values, and not only on their shapes."""
+    reached = {info.name for info in graph.input} - {tensor.name for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and not reached.isdisjoint(reads(node)):
+            reached.update(filter(None, node.output))
+    return reached

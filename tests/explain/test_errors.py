@@ -77,6 +77,7 @@ AT_A_NODE = [
     ("gather-on-shape", "Gather", FAILED + 'ok && "Cannot perform gather on a shape tensor!"'),
 ]
 ON_THEIR_OWN = [
+    ("undefined-output", FAILED + "tensors.count(output.name())"),
     ("reshape-mismatch", "R_3: uninferred dimensions are not an exact divisor of input dimensions"),
     ("zero-scale", "Assertion getter(i) != 0 failed."),
     ("qdq-placement", "All candidates were removed: the node being incorrectly marked as an int8 node."),
@@ -225,3 +226,15 @@ def test_an_unknown_error_is_called_unknown_and_still_gets_its_node(shape):
     assert (explanation.outcome, error.cause, error.node.op) == ("unknown-error", None, "Det")
     assert "frobnicate(matrix) == 3" in error.message
     assert explanation.repair_command is None
+
+
+def test_an_unknown_error_is_not_taken_for_an_echo_by_its_last_words():
+    explanation = explain("[E] Error[7]: Error Code 7: Internal Error (S_1: never seen. Instruction: CHECK_LESS 5 4.)")
+
+    assert explanation.outcome == "unknown-error"
+
+
+def test_a_node_may_be_announced_without_its_operator():
+    explanation = explain(f"RuntimeError: While parsing node number 7:\n[5] {FAILED}tensors.count(input_name)")
+
+    assert [(error.cause, error.node.index) for error in explanation.errors] == [("undefined-input", 7)]

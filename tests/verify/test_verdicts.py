@@ -160,3 +160,21 @@ def test_names_from_a_model_cannot_drive_the_terminal(compare):
 def test_a_tolerance_that_cannot_fail_or_pass_is_refused(compare, tolerance):
     with pytest.raises(UsageError, match="tolerance"):
         compare(model("y = Sin(x)"), tolerance=tolerance)
+
+
+def test_scores_are_not_measured_against_the_boxes_beside_them(compare):
+    weights = {"right": np.float32([640] * 4 + [0.5] * 4), "wrong": np.float32([640] * 4 + [0.499] * 4)}
+
+    result = compare(
+        model("s = Sigmoid(x); y = Mul(s, right)"), model("s = Sigmoid(x); y = Mul(s, wrong)"), weights=weights
+    )
+
+    assert result.verdict == "different" and "differs by 0.001" in result.reason
+
+
+def test_an_output_that_never_moves_is_not_covered(compare):
+    dead, alive = (model(f"s = Sub(x, {name}); y = Relu(s)") for name in ("far", "near"))
+    weights = {"far": np.float32(1e4), "near": np.float32(0.5)}
+
+    assert "'y', which held a single value" in compare(dead, weights=weights).lines()[-1]
+    assert compare(alive, weights=weights).not_covered == []
