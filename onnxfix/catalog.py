@@ -25,16 +25,11 @@ class Catalog:
     change_opset: tuple[Pass, ...]  # One pass that holds the adapters, unless it is switched off.
     retype: tuple[Pass, ...]  # Before `lower`: a lowering drafts nodes in its inputs' types, which must be legal.
     lower: tuple[Pass, ...]
-    finish: tuple[Pass, ...]  # Once, at the end.
+    finish: tuple[Pass, ...]  # At the end, and again beside `simplify` if they changed something.
 
     def __iter__(self) -> Iterator[Pass]:
         for stage in fields(self):
             yield from getattr(self, stage.name)
-
-    @property
-    def cleanup(self) -> list[Pass]:
-        """The simplifications that tidy up after `finish`."""
-        return [step for step in self.simplify if step.name in ("remove-no-ops", "merge-duplicates")]
 
     def lowerings(self) -> list[Rule]:
         return [rule for step in self for rule in step.rules if rule.kind != "rule"]

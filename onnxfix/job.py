@@ -85,7 +85,7 @@ class RepairJob:
             report.verification, report.inexact = verdicts
             report.declined += declined
             companions = self._follow_cache(report, repaired)
-            self._advise(report, repaired)
+            self._advise(options, report, repaired)
             companions |= {path: self._render(report, path, repaired) for path in self.reports}
             if self.output is not None:
                 staged.commit()
@@ -149,15 +149,14 @@ class RepairJob:
             int64=int32.remaining(workspace),
         )
 
-    def _advise(self, report: Report, repaired: Repaired) -> None:
-        shapes = [run.shapes for run in report.verification.runs] if report.verification else []
+    def _advise(self, options: Options, report: Report, repaired: Repaired) -> None:
         if not report.ok:
             self.progress("looking for a way out")
-            report.ways_out = find_ways_out(
-                self.source, replace(self.options, simplify=False), report, repaired, shapes
-            )
+            shapes = [run.shapes for run in report.verification.runs] if report.verification else []
+            report.ways_out = find_ways_out(self.source, options, report, repaired, shapes)
             return
         oldest = min(target for target in self.pipeline.targets if target.name in report.after.accepted_by)
+        report.trtexec_for = oldest.name
         path, profile = report.output or "repaired.onnx", profile_shapes(report.verification)
         report.trtexec = trtexec_command(repaired.model, path, oldest, profile, calibration_cache=self.cache_path)
 

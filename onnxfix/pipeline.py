@@ -93,7 +93,7 @@ class Pipeline:
             for step in (*([int32.INTERFACE] if options.int32_io else []), *self.passes.finish):
                 self._run_pass(step, workspace)
             if workspace.revision != legal:
-                run_to_fixed_point(workspace, self.passes.cleanup, self._run_pass)
+                run_to_fixed_point(workspace, (*self.passes.simplify, *self.passes.finish), self._run_pass)
         except _Stopped as stopped:
             workspace = stopped.workspace
         header.finish(workspace)
@@ -139,8 +139,8 @@ class Pipeline:
             cost = (len(blocked_versions(left)), len(left), inexact, attempt.journal.detours)
             if best is None or cost < best[0]:
                 best = (cost, attempt, left)
-            if not any(cost[2:]) and not any(finding.repairable for finding in left):
-                break  # No other opset can do better.
+            if not any(cost[2:]) and not any(finding.repairable or finding.node for finding in left):
+                break  # What is left, if anything, lies in the model's inputs, which no other opset changes.
         assert best is not None  # The model's own opset is always among those tried.
         return best[1], best[2]
 

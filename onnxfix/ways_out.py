@@ -31,10 +31,11 @@ def find_ways_out(
     source: Source, options: Options, report: Report, repaired: Repaired, shapes: Sequence[Shapes]
 ) -> list[WayOut]:
     """The first that works of each kind. `shapes` are input shapes that the model is known to run at."""
-    options = replace(options, target=tuple(report.required))
+    options = replace(options, target=tuple(report.required), simplify=False)
     kinds = (
         _allowing(options, report),
         _fixing(options, repaired, shapes),
+        _swapping_nms(options, report),
         _upgrading(options, report, repaired),
         _cutting(source, report, repaired),
     )
@@ -56,7 +57,13 @@ def _allowing(options: Options, report: Report) -> Iterator[_Try]:
     names = sorted({name for declined in report.declined for name in re.findall(r"--allow ([\w-]+)", declined.reason)})
     if names:
         flags = [word for name in names for word in ("--allow", name)]
-        yield WayOut("accept slightly different results", flags), {"allow": (*options.allow, *names)}
+        changed = {"allow": (*options.allow, *names), "skip": [name for name in options.skip if name not in names]}
+        yield WayOut("accept different results, and see by how much", flags), changed
+
+
+def _swapping_nms(options: Options, report: Report) -> Iterator[_Try]:
+    if not options.nms and any(found.blocks and found.op == "NonMaxSuppression" for found in report.after.findings):
+        yield WayOut("use an NMS plugin, whose outputs are padded to a fixed length", ["--nms"]), {"nms": True}
 
 
 def _fixing(options: Options, repaired: Repaired, shapes: Sequence[Shapes]) -> Iterator[_Try]:
@@ -67,14 +74,16 @@ def _fixing(options: Options, repaired: Repaired, shapes: Sequence[Shapes]) -> I
         if static_shape(dims) is None:
             guess = [dim if isinstance(dim, int) else _STAND_IN_SIZE if axis else 1 for axis, dim in enumerate(dims)]
             fixed[name] = list(shapes[0].get(name, guess) if shapes else guess)
-            batched[name] = fixed[name] if isinstance(dims[0], int) else [-1, *fixed[name][1:]]
+            if static_shape(dims[1:]) is None:
+                batched[name] = fixed[name] if isinstance(dims[0], int) else [-1, *fixed[name][1:]]
     # The best effort is smaller than the original, so it tells sooner whether shapes matter at all.
     trial = Options(target=options.target, ignore=options.ignore, plugins=options.plugins, shape=fixed)
     if not fixed or options.nchw or options.rename or not _works(repaired.model.clone(), trial):
         return
     for chosen, description in ((batched, "fix every dim but the batch"), (fixed, "fix the input shapes")):
         flags = [word for name, sizes in chosen.items() for word in ("--shape", f"{name}:{'x'.join(map(str, sizes))}")]
-        yield WayOut(f"{description}, at these sizes or your own", flags), {"shape": {**options.shape, **chosen}}
+        if flags:
+            yield WayOut(f"{description}, at these sizes or your own", flags), {"shape": {**options.shape, **chosen}}
 
 
 def _upgrading(options: Options, report: Report, repaired: Repaired) -> Iterator[_Try]:

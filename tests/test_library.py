@@ -146,3 +146,21 @@ def test_save_and_compare(tmp_path):
 
     assert onnxfix.compare(parse(PLAIN), tmp_path / "saved.onnx").verdict == "same"
     assert onnxfix.compare(parse(PLAIN.replace("Neg", "Abs")), tmp_path / "saved.onnx").verdict == "different"
+
+
+def test_no_way_out_rests_on_a_narrowing_that_verification_refused():
+    text = "(double[N] x) => (double[N] y) { a = Add(x, big) y = Sub(a, big) }"
+
+    result = onnxfix.repair(parse(text, weights={"big": 1e9}), target="7.2")
+
+    assert not result.ok
+    assert [way.flags for way in result.report.ways_out] == [["--allow", "narrow-double"], ["--target", "8.0"]]
+
+
+def test_fixed_dims_are_offered_as_a_way_out_and_keep_the_batch_dynamic():
+    model = parse("(float[N, T, 1] x) => (float[N, ?, 2] y) { y = DFT<axis=1>(x) }", opset=17)
+
+    (way, *_) = onnxfix.repair(model, target="8.6").report.ways_out
+
+    assert way.flags[0] == "--shape"
+    assert way.flags[1].startswith("x:-1x")

@@ -97,6 +97,7 @@ class Report:
     fp16: Fp16Result | None = None
     calibration: Followed | None = None
     trtexec: str | None = None
+    trtexec_for: str | None = None  # The version whose flags that command has.
     sketches: list[Sketch] = field(default_factory=list)  # For the HTML page only.
 
     @property

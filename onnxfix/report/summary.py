@@ -26,7 +26,7 @@ def summary(report: Report, ranges: Ranges) -> str:
         "FP16": report.fp16.lines() if report.fp16 else [],
         "Cache": report.calibration.lines() if report.calibration else [],
         "Assumed": report.assumptions,
-        "Note": report.notes,
+        "Note": [*report.notes, *_remarks(report, ranges)],
         "Left": list(_left(report, ranges)),
         "Way out": [f"{way.description}: {shlex.join(way.flags)}" for way in report.ways_out],
         "Result": list(_verdict(report, ranges)),
@@ -40,10 +40,10 @@ def summary(report: Report, ranges: Ranges) -> str:
     return "\n".join(rows)
 
 
-def _by_rule(findings: Iterable[Finding]) -> list[list[Finding]]:
+def _by_rule(findings: Iterable[Finding], blocking: bool = True) -> list[list[Finding]]:
     groups: dict[str, list[Finding]] = {}
     for finding in findings:
-        if finding.blocks:
+        if finding.blocks == blocking:
             groups.setdefault(finding.rule, []).append(finding)
     return list(groups.values())
 
@@ -60,6 +60,12 @@ def _kinds(findings: Iterable[Finding], ranges: Ranges) -> Iterator[str]:
     yield from (_headline(group, ranges) for group in groups[:_MOST_KINDS])
     if len(groups) > _MOST_KINDS:
         yield f"and {listed((group[0].rule for group in groups[_MOST_KINDS:]), 6)}"
+
+
+def _remarks(report: Report, ranges: Ranges) -> list[str]:
+    """What works on the target but needs attention, such as an int64 input that is bound as int32."""
+    relevant = (finding for finding in report.after.findings if set(finding.versions) & set(report.required))
+    return [_headline(group, ranges) for group in _by_rule(relevant, blocking=False)[:_MOST_KINDS]]
 
 
 def _changes(report: Report) -> Iterator[str]:
@@ -129,9 +135,12 @@ def _verdict(report: Report, ranges: Ranges) -> Iterator[str]:
 
 
 def _next_step(report: Report) -> Iterator[str]:
-    if report.trtexec:
-        yield report.trtexec
-    if report.trtexec and "Shapes=" in report.trtexec:
-        checked = report.verification
-        multiples = f", in multiples of {checked.size_multiple}" if checked and checked.size_multiple > 1 else ""
-        yield f"(the shape profile is a suggestion; put in your own sizes{multiples})"
+    if not report.trtexec:
+        return
+    yield report.trtexec
+    hints = [f"these flags are for {report.trtexec_for}"] if len(report.versions) > 1 else []
+    if "Shapes=" in report.trtexec:
+        multiple = report.verification.size_multiple if report.verification else 1
+        hints.append(f"put your own sizes in the profile{f', in multiples of {multiple}' if multiple > 1 else ''}")
+    if hints:
+        yield f"({'; '.join(hints)})"
