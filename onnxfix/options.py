@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from onnxfix import spelling
 from onnxfix.errors import UsageError
 from onnxfix.text import suggestion
 
@@ -52,4 +53,6 @@ class Options:
             if name in _LISTS:
                 items = tuple(value) if isinstance(value, list | tuple | set | frozenset) else (value,)
                 given[name] = items if name == "sample" else tuple(map(str, items))
+            elif name in spelling.BY_OPTION:
+                given[name] = spelling.BY_OPTION[name](value)
         return cls(**given)

@@ -11,18 +11,22 @@ import onnx_ir as ir
 from onnxfix.analysis.fact import Array
 from onnxfix.errors import UsageError
 from onnxfix.graph import fed_inputs
+from onnxfix.spelling import mean_and_std
 from onnxfix.text import quoted
+from onnxfix.verify.images import images_among
 from onnxfix.verify.interface import Feed
 from onnxfix.verify.samples import load_samples
 
-Normalize = tuple[Sequence[float], Sequence[float]]
+Normalize = str | tuple[Sequence[float], Sequence[float]]
 
 
 class Feeds:
     def __init__(self, model: ir.Model, samples: Sequence[Any], normalize: Normalize | None = None) -> None:
         self._inputs = fed_inputs(model.graph)
         self._samples = load_samples(samples, self._inputs)
-        self._statistics = None if normalize is None else _statistics(normalize)
+        self._statistics = (
+            None if normalize is None else [np.array(part, np.float32) for part in mean_and_std(normalize)]
+        )
 
     def __iter__(self) -> Iterator[Feed]:
         for feed in self._samples:
@@ -46,22 +50,11 @@ class Feeds:
         }
         if not floats:
             raise UsageError("--normalize needs an input of a float type, and the model has none. Leave it out.")
-        rank = max(array.ndim for array in floats.values())
-        images = {name: array for name, array in floats.items() if array.ndim == rank}
+        images = {name: floats[name] for name in images_among({name: array.shape for name, array in floats.items()})}
         for name, array in images.items():
             mean, std = (_along_channels(numbers, name, array) for numbers in self._statistics)
             images[name] = ((array - mean) / std).astype(array.dtype)
         return feed | images
-
-
-def _statistics(normalize: Normalize) -> tuple[Array, Array]:
-    try:
-        mean, std = (np.array(part, np.float32).ravel() for part in normalize)
-    except (TypeError, ValueError):
-        raise UsageError("normalize takes a mean and a standard deviation, each a number or one per channel.") from None
-    if not (mean.size and std.size and np.isfinite(mean).all() and np.isfinite(std).all() and std.all()):
-        raise UsageError("--normalize needs finite numbers, and a STD that is not zero.")
-    return mean, std
 
 
 def _along_channels(numbers: Array, name: str, image: Array) -> Array:

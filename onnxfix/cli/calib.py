@@ -10,7 +10,6 @@ from typing import Any
 
 from onnxfix import calib
 from onnxfix.calibration.cache import ENTROPY, MINMAX, STEPS, Cache, release_of
-from onnxfix.cli.edit_flags import mean_and_std
 from onnxfix.cli.progress import ProgressLine
 from onnxfix.errors import ExitCode
 from onnxfix.text import counted, printable
@@ -85,7 +84,6 @@ def _add_samples(parser: argparse.ArgumentParser, purpose: str, required: bool) 
     )
     parser.add_argument(
         "--normalize",
-        type=mean_and_std,
         metavar="MEAN,STD",
         help="feed (sample - MEAN) / STD; images are read as RGB from 0 to 1: 0.485:0.456:0.406,0.229:0.224:0.225",
     )

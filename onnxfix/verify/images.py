@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,16 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".p
 _MODES: dict[object, str] = {1: "L", 3: "RGB", 4: "RGBA"}
 _MULTIPLE = 32
 _LONGEST_SIDE = 640
+
+
+def images_among(shapes: Mapping[str, Sequence[object]]) -> list[str]:
+    """Of float inputs, those of the highest rank; and of these the ones in colour, if any is.
+
+    That leaves out the sizes, masks and grids that some models take beside an image.
+    """
+    rank = max(map(len, shapes.values()))
+    highest = [name for name, shape in shapes.items() if len(shape) == rank]
+    return [name for name in highest if rank >= 4 and 3 in (shapes[name][1], shapes[name][-1])] or highest
 
 
 def load_image(path: Path, port: Port) -> NDArray[Any]:

@@ -28,11 +28,12 @@ from onnxfix.graph import (
     walk,
 )
 from onnxfix.operators import RESHAPES
+from onnxfix.options import Options
 from onnxfix.passes.edits import ports
 from onnxfix.passes.edits.nms_reference import BATCHED, BATCHED_DYNAMIC, CANDIDATES, EFFICIENT, Detections, Request
 from onnxfix.passes.edits.ports import dims_text, name_of
 from onnxfix.rewrite import Builder, Decline, Workspace, idioms
-from onnxfix.targets import version_ranges
+from onnxfix.targets import Target, version_ranges
 from onnxfix.targets.operators import STANDARD_PLUGINS
 from onnxfix.text import listed, quoted, suggestion
 from onnxfix.verify import Mapping
@@ -49,6 +50,13 @@ _SETTINGS = {
 }
 _LARGEST_OWN_LIMIT = 1000  # Above it, the model's limit stands for "no limit".
 _NAME_THEM = "Name the decoded boxes and the per-class scores instead: --nms BOXES,SCORES."
+
+
+def having_plugin(options: Options, targets: Sequence[Target]) -> tuple[Target, ...]:
+    """Without --target, the current versions: repairs for the older ones would be of no use with their plugin."""
+    if options.nms is False or options.target:
+        return tuple(targets)
+    return tuple(target for target in targets if target.bit & STANDARD_PLUGINS[EFFICIENT])
 
 
 def add_nms(workspace: Workspace) -> Mapping | None:
@@ -93,9 +101,7 @@ def add_nms(workspace: Workspace) -> Mapping | None:
     return Detections(request, node.op_type, attr(node, "topK", CANDIDATES), outputs, removed, dropped)
 
 
-def _settings(given: object) -> dict[str, Any]:
-    if not isinstance(given, bool | abc.Mapping):
-        raise UsageError("nms takes True, or settings such as {'boxes': NAME, 'scores': NAME}.")
+def _settings(given: bool | abc.Mapping[str, Any]) -> dict[str, Any]:
     settings = {}
     for name, value in ({} if isinstance(given, bool) else given).items():
         if name not in _SETTINGS:
@@ -196,9 +202,6 @@ def _after(graph: ir.Graph, sources: Sequence[Value]) -> set[Value]:
 
 
 def _choose_plugin(workspace: Workspace, static: bool) -> str:
-    """Without --target, the one for current versions."""
-    if not workspace.options.target:
-        return EFFICIENT
     for plugin in (EFFICIENT, BATCHED_DYNAMIC, *([BATCHED] if static else [])):
         if all(target.bit & STANDARD_PLUGINS[plugin] for target in workspace.targets):
             return plugin

@@ -19,6 +19,7 @@ from onnxfix.rewrite import Builder, Workspace
 from onnxfix.targets import Target, version_ranges
 from onnxfix.text import listed, quoted
 from onnxfix.verify import Mapping
+from onnxfix.verify.images import images_among
 from onnxfix.verify.interface import Feed, Interface, Port, Role, Runner
 
 _TAKE_UINT8 = "8.5+"
@@ -33,7 +34,7 @@ class _Statistics:
     std: Array
 
 
-def usable_targets(options: Options, targets: Sequence[Target]) -> tuple[Target, ...]:
+def binding_inputs(options: Options, targets: Sequence[Target]) -> tuple[Target, ...]:
     """Those that can bind the edited inputs. Repair would undo the edit for the sake of the others."""
     unable = [target for target in targets if options.uint8_input and not target.within(_TAKE_UINT8)]
     if unable and options.target:
@@ -48,8 +49,7 @@ def add_preprocessing(workspace: Workspace) -> Mapping | None:
     options = workspace.options
     if options.normalize is None and not options.uint8_input:
         return None
-    usable_targets(options, workspace.targets)
-    mean, std = _numbers(options.normalize or (0, 1))
+    mean, std = (np.array(part, np.float64) for part in options.normalize or ([0], [1]))
     if options.uint8_input and options.normalize is not None and np.abs(std).max() <= 1 and 0 < mean.max() <= 1:
         workspace.journal.notes[
             "--normalize works on the uint8 values, 0 to 255. Multiply numbers meant for 0 to 1 by 255."
@@ -63,25 +63,13 @@ def add_preprocessing(workspace: Workspace) -> Mapping | None:
     return Preprocessed(statistics, options.uint8_input)
 
 
-def _numbers(given: object) -> tuple[Array, Array]:
-    try:
-        mean, std = (np.array(part, np.float64).ravel() for part in given)  # type: ignore[attr-defined]
-    except (TypeError, ValueError):
-        raise UsageError("normalize takes a mean and a standard deviation, each a number or one per channel.") from None
-    numbers = np.concatenate([mean, std])
-    if not (mean.size and std.size and (np.abs(numbers) < 1e30).all() and (np.abs(std) > 1e-30).all()):
-        raise UsageError("--normalize needs finite numbers, and a STD that is not zero.")
-    return mean, std
-
-
 def _images(workspace: Workspace) -> list[Value]:
-    """The float inputs of the highest rank: not the scale factors or sizes that some detectors take beside them."""
-    floats = [value for value in fed_inputs(workspace.model.graph) if value.dtype in _FLOATS]
+    floats = {name_of(value): value for value in fed_inputs(workspace.model.graph) if value.dtype in _FLOATS}
     if not floats:
         flag = "--uint8-input" if workspace.options.normalize is None else "--normalize"
         raise UsageError(f"{flag} needs an input of a float type, and the model has none. Leave it out.")
-    rank = max(workspace.facts.rank(value) or 0 for value in floats)
-    return [value for value in floats if (workspace.facts.rank(value) or 0) == rank]
+    shapes = {name: workspace.facts.shape(value) or () for name, value in floats.items()}
+    return [floats[name] for name in images_among(shapes)]
 
 
 def _along_channels(workspace: Workspace, value: Value, numbers: Array) -> Array:

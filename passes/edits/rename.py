@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import abc
-
 from onnxfix.errors import UsageError
 from onnxfix.graph import named_values
 from onnxfix.passes.edits import ports
@@ -16,10 +14,6 @@ def rename(workspace: Workspace) -> Mapping | None:
     """All at once, so that two tensors can swap names."""
     if not (names := workspace.options.rename):
         return None
-    if not isinstance(names, abc.Mapping) or not all(
-        isinstance(new, str) and new.isprintable() and new for new in names.values()
-    ):
-        raise UsageError("--rename takes a new, printable name for each old one.")
     known = ports.tensors(workspace)
     values = {old: known.get(old) or ports.find(workspace, old, "--rename") for old in names}
     taken = {value.name for value in named_values(workspace.model.graph) if value not in values.values()}

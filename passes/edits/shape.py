@@ -26,8 +26,6 @@ def fix_shapes(workspace: Workspace) -> Mapping | None:
     """A dim's name ties it to the same dim of other inputs, which is fixed with it."""
     if not (asked := workspace.options.shape):
         return None
-    if not isinstance(asked, abc.Mapping):
-        raise UsageError("shape takes sizes by input name, such as {'images': [1, 3, 416, 416]}.")
     inputs = fed_inputs(workspace.model.graph)
     given = {(value := _input(workspace, name)): _sizes(workspace, value, dims) for name, dims in asked.items()}
     by_name: dict[str, tuple[int, Value]] = {}

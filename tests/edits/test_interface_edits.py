@@ -235,3 +235,19 @@ def test_a_slip_in_a_flag_is_named(flags, message, tmp_path, capsys):
 
     assert main(["repair", str(tmp_path / "pair.onnx"), "-o", str(tmp_path / "out.onnx"), *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_library_takes_the_spelling_of_the_flags():
+    spelled = repair(NHWC, shape="x:1x8x6x3", rename="x=image,y=map", normalize="[1,2,3],[4,5,6]")
+    plain = repair(NHWC, shape={"x": [1, 8, 6, 3]}, rename={"x": "image", "y": "map"}, normalize=([1, 2, 3], [4, 5, 6]))
+
+    assert spelled.model == plain.model
+    assert interface(plain.model) == {"image": [1, 8, 6, 3], "map": [1, 8, 6, 4]}
+
+
+def test_a_mask_beside_an_image_is_not_preprocessed():
+    model = parse("(float[N, 3, H, W] x, float[N, 1, H, W] mask) => (float[N, 3, H, W] y) { y = Mul(x, mask) }")
+
+    result = edited(model, normalize=(0, 255), uint8_input=True)
+
+    assert [dtype_of(info) for info in result.graph.input] == [np.uint8, np.float32]
