@@ -145,8 +145,16 @@ class _Follower:
         x = input_at(node, 0)
         if is_op(node, "Reshape") and len(node.inputs) > 1:
             return self._reshape(node, x, axis, build)
-        if is_op(node, "Resize") and (sizes := self.facts.operand(node, "sizes")) and attr(node, "axes") is None:
-            return self._entry(node, 3, sizes, axis, lambda: idioms.dims(build, x, [axis]), build)
+        if (
+            is_op(node, "Resize")
+            and (sizes := self.facts.operand(node, "sizes"))
+            and axis in (resized := self._axes(node))
+        ):
+            return self._entry(node, 3, sizes, resized.index(axis), lambda: idioms.dims(build, x, [axis]), build)
+        if is_op(node, "Gemm") and (bias := optional_input(node, 2)) and self.facts.rank(bias) == 2:
+            return self._match_bias(node, x, axis, build)
+        if is_op(node, "Flatten") and attr(node, "axis", 1) == 0 == axis and self.baked == 1:
+            node.attributes["axis"] = ir.AttrInt64("axis", 1)
         if is_op(node, "Expand") and (target := self.facts.dims(node.inputs[1])):
             position = axis + len(target) - idioms.rank_of(build, x)
             return self._entry(node, 1, input_at(node, 1), position, lambda: 1, build) if position >= 0 else {}
@@ -162,11 +170,31 @@ class _Follower:
                 for index, at in batch_axes.items()
                 if (state := optional_input(node, index)) is not None and self._axis_of(state) is None
             }
-        if is_op(node, "Squeeze") and axis in [
-            a % idioms.rank_of(build, x) for a in self.facts.ints(node, "axes") or ()
-        ]:
+        return self._squeeze(node, x, axis, build) if is_op(node, "Squeeze") else {}
+
+    def _axes(self, node: Node) -> list[int]:
+        """Those that a node names, or else all."""
+        rank = self.facts.rank(input_at(node, 0)) or 0
+        return [axis % rank for axis in self.facts.ints(node, "axes", range(rank)) or ()]
+
+    def _squeeze(self, node: Node, x: Value, axis: int, build: Builder) -> dict[int, Value]:
+        """Without axes it would drop a batch of 1, so they are written out."""
+        ones = [at for at in self._axes(node) if self._before(idioms.shape_of(build, x)[at]) == 1]
+        if axis in ones:
             raise Decline("it removes the batch dim")
-        return {}
+        if not ones or self.facts.setting(node, "axes") is not None:
+            return {}
+        if self.facts.opset < 13:
+            node.attributes["axes"] = ir.AttrInt64s("axes", ones)
+            return {}
+        node.resize_inputs(2)
+        return {1: build.constant(ones, ir.DataType.INT64)}
+
+    def _match_bias(self, node: Node, x: Value, axis: int, build: Builder) -> dict[int, Value]:
+        """Folding can leave a Gemm with a bias for each row."""
+        bias, rows = input_at(node, 2), idioms.shape_of(build, x)[axis]
+        is_baked = axis == attr(node, "transA", 0) and 1 != idioms.shape_of(build, bias)[0] == self._before(rows)
+        return {2: self._repeat(bias, 0, rows, build, broadcast=True)} if is_baked else {}
 
     def _axis_of(self, value: Value | None) -> int | None:
         shape = self.facts.shape(value) if value is not None else None

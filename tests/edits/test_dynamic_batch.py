@@ -75,6 +75,7 @@ def test_a_batch_that_is_declared_dynamic_but_baked_into_a_reshape():
     [
         ("y = ReduceSum(x)", "no row for each input row"),
         ("y = Squeeze(x, a)", "removes the batch"),
+        ("y = Squeeze(x)", "removes the batch"),
         ("y = Gather(x, a)", "no row for each input row"),
     ],
 )
@@ -104,3 +105,23 @@ def test_a_computed_operand_that_differs_from_row_to_row_is_caught():
 
     with pytest.raises(MismatchError):
         repair(parse(text, weights={"w": random_floats(2, 6, 4)}), dynamic_batch=True, target="10")
+
+
+@pytest.mark.parametrize(
+    ("batch", "opset", "body", "weights"),
+    [
+        (1, 13, "y = Flatten<axis=0>(x)", {}),
+        (3, 11, "m = ReduceMax<axes=[1]>(x)\n y = Squeeze(m)", {}),
+        (3, 13, "m = ReduceMax<axes=[1]>(x)\n y = Squeeze(m)", {}),
+        (3, 13, "f = Flatten(x)\n y = Gemm(f, w, c)", {"w": random_floats(24, 2), "c": np.float32([[1, 2]] * 3)}),
+        (3, 18, "y = Resize<axes=[2, 0]>(x, , , a)", {"a": np.int64([8, 3])}),
+    ],
+)
+def test_a_batch_that_an_operator_only_implies_is_freed(batch, opset, body, weights):
+    model = parse(f"(float[{batch}, 6, 4] x) => (float[] y) {{ {body} }}", opset, weights)
+    model, x = onnx.shape_inference.infer_shapes(model), random_floats(batch, 6, 4)
+
+    freed = repair(model, dynamic_batch=True, target="10").model
+
+    assert_close(run(freed, {"x": x[:1]})["y"], run(model, {"x": x})["y"][:1])
+    assert len(run(freed, {"x": random_floats(5, 6, 4)})["y"]) == 5
