@@ -1,4 +1,4 @@
-"""Assignment through a mask, which exporters write with NonZero although no size in it depends on the data."""
+"""Uses of a mask that exporters write with NonZero or Compress, although no size in them depends on the data."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from onnx_ir import DataType, Node, Value
 from onnxfix.analysis import Facts
 from onnxfix.graph import attr, input_at, inputs, produced_by
 from onnxfix.operators import BROADCASTING, RESHAPES, UNARY
-from onnxfix.passes.lower.axes import reshaped, unsqueezed
+from onnxfix.passes.lower.axes import axis_in, reshaped, unsqueezed
 from onnxfix.rewrite import Builder, Replacement, rule
-from onnxfix.symbolic import product
+from onnxfix.rewrite.idioms import TO_THE_END, concat, rank_of, shape_of, slice_axis
+from onnxfix.symbolic import at_least, product
 
 _DEEPEST_FORMULA = 32
 
@@ -102,3 +103,34 @@ class _Dense:
             for value in node.inputs
         ]
         return self._build.copy(node, inputs=given)[0] if given.count(None) == node.inputs.count(None) else None
+
+
+@rule("compress-as-slices", on=["Compress"])
+def compress_as_slices(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Write a Compress that drops a few fixed positions as Slices. tf2onnx exports symmetric padding that way.
+
+    Holds when its condition is all true but for constant positions, and those counted from the two ends never meet.
+    """
+    data, condition = inputs(node)
+    if attr(node, "axis") is None or (holes := _holes(condition, facts)) is None:
+        return None
+    axis = axis_in(rank_of(build, data), attr(node, "axis"))
+    front, back = ([hole for hole in holes if (hole < 0) == from_end] for from_end in (False, True))
+    length, reach = shape_of(build, data)[axis], max(front, default=-1) + 1 - min(back, default=0)
+    if facts.shape(condition) != (length,) or not at_least(length, reach + 1):
+        return None
+    starts, ends = [0, *(hole + 1 for hole in front + back)], [*front, *back, TO_THE_END]
+    spans = list(zip(starts, ends, strict=True))[: -1 if -1 in back else None]
+    return concat(build, [slice_axis(build, data, axis, start, end) for start, end in spans if start != end], axis)
+
+
+def _holes(mask: Value, facts: Facts) -> list[int] | None:
+    """The positions, in rising order, at which false was written into a vector of true."""
+    scatter = produced_by(mask, "Scatter", "ScatterElements")
+    if scatter is None or attr(scatter, "reduction", "none") != "none":
+        return None
+    filler = produced_by(scatter.inputs[0], "ConstantOfShape")
+    places, written = map(facts.small_constant, scatter.inputs[1:])
+    if filler is None or places is None or written is None or written.any() or not attr(filler, "value").numpy().all():
+        return None
+    return sorted(set(places.ravel().tolist()))

@@ -5,9 +5,7 @@ from hypothesis import strategies as st
 
 import onnxfix
 from tests.helpers import assert_equivalent, op_types, parse
-from tests.lower.math.single_node import (
-    repaired,
-)
+from tests.lower.math.single_node import assert_declined, repaired
 
 STORED = {"zero": [0], "one": [1], "last": [-1], "first": 0, "half": np.float32(0.5), "row": np.float32([1, 2, 3])}
 # A mask of the elements, or of the rows; the indices that are written to; and the shape of what the mask selects.
@@ -67,3 +65,29 @@ def test_anything_else_is_left(formula):
     result = onnxfix.repair(assignment("elements", formula, FITTINGS[1]), target="8.4", verify=False)
     assert not result.ok
     assert "assign-by-mask" not in result.applied
+
+
+def compress_with_holes(holes, margin):
+    return parse(
+        """(float[2, T] x) => (float[2, ?] y) {
+            wide = Pad(x, pads)  shape = Shape(wide)  length = Gather(shape, second)
+            ones = ConstantOfShape<value = bool[1] {1}>(length)  kept = ScatterElements(ones, holes, no)
+            y = Compress<axis = -1>(wide, kept) }""",
+        weights={
+            "pads": np.array([0, margin, 0, margin]),
+            "second": np.array([1]),
+            "holes": np.array(holes),
+            "no": np.zeros(len(holes), bool),
+        },
+    )
+
+
+@pytest.mark.parametrize("target", ["7.0", "7.2", "8.6"])
+@pytest.mark.parametrize("holes", [[1, -2], [0], [-1], [2, 1, -2, -3, 1], [0, 2, -3, -1]])
+def test_compress_that_drops_fixed_positions(holes, target):
+    model = compress_with_holes(holes, margin=3)
+    assert_equivalent(model, repaired(model, target, rule="compress-as-slices").model, dims={"T": [1, 2, 9]})
+
+
+def test_compress_whose_dropped_positions_may_meet_is_left():
+    assert_declined((compress_with_holes([1, -2], margin=1), None), "8.6", "depends on the data")
