@@ -22,6 +22,7 @@ SIMPLIFY = [
             loops.trim_loop,
             loops.stack_growing_state,
             loops.unroll_growing_loop,
+            loops.unroll_indexing_loop,
         ],
     ),
     rule_pass("resolve-sequences", "Replace sequences and optionals by the tensors they hold.", rules_in(sequences)),

@@ -130,7 +130,7 @@ class Redraft:
         given = [self.goes_on, *(state.after for state in states), *(each for each, _ in self.scans), *also_stacking]
         self._close([self.iteration, self.going, *(state.before for state in states)], given)
         # The body may read its condition only where the loop has one.
-        condition = self.condition or build.constant(np.array(True))
+        condition = self.condition or build.constant(np.ones((1,) * (build.facts.rank(self.going) or 0), bool))
         sources = [self.trips, condition, *(state.initial for state in states)]
         node = Node("", "Loop", sources, [ir.AttrGraph("body", body)], num_outputs=len(given) - 1)
         node.version = self._node.version

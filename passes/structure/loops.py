@@ -169,6 +169,14 @@ def unroll_growing_loop(node: Node, facts: Facts, build: Builder) -> Replacement
     return unrolled(Loop(node), build) if doubted else None
 
 
+@rule("unroll-indexing-loop", on=["Loop"])
+def unroll_indexing_loop(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Unroll a short Loop in which a list of bounds has no fixed length, as in tf2onnx's `crop_and_resize`."""
+    loop = Loop(node)
+    refusals = (finding for inner in loop.body for finding in build.workspace.refusals(inner))
+    return unrolled(loop, build) if any(finding.rule == "rank-not-fixed" for finding in refusals) else None
+
+
 def unrolled(loop: Loop, build: Builder) -> list[Value | None]:
     facts, varies = build.facts, "its number of iterations is known only at run time"
     trips = math.inf if loop.trips is None else need(facts.small_constant(loop.trips), varies).item()

@@ -280,3 +280,27 @@ def test_a_refused_scan_is_unrolled(axis, output_axis, reads_backwards, writes_b
 
     assert "Scan" not in [node.op_type for node in all_nodes(result.graph)]
     assert_equivalent(model, result)
+
+
+@pytest.mark.parametrize("target", ["7.2", "8.6"])
+def test_loop_that_slices_its_bounds_out_of_a_list_is_unrolled(target):
+    model = parse(
+        """(float[N, T] x) => (float[3, ?, ?] y) {
+            y = Loop<body = crop (int64[1] i, bool going) => (bool goes_on, float[?, ?] row) {
+                goes_on = Identity(going)  next = Add(i, one)  start = Slice(images, i, next)
+                end = Add(start, one)  row = Slice(x, start, end, first) }>(three, yes) }""",
+        weights={"images": np.array([0, 1, 0]), "first": np.array([0])}
+        | {name: WEIGHTS[name] for name in ("one", "three", "yes")},
+    )
+    assert "Loop" not in op_types(repaired(model, target, dims={"N": [2, 3], "T": [4, 1]}).model)
+
+
+@pytest.mark.parametrize("target", ["7.0", "8.2", "10"])
+def test_missing_condition_gets_the_rank_that_the_body_declares(target):
+    model = parse(
+        """(float[N] x) => (float[?, 1] y) {
+            n = Size(x)
+            y = Loop<body = b (int64 i, bool[1] going) => (bool[1] goes_on, float[1] each) {
+                goes_on = Identity(going)  each = Cast<to = 1>(going) }>(n, "") }"""
+    )
+    repaired(model, target, dims={"N": [1, 3]})
