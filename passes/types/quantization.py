@@ -61,8 +61,17 @@ def requantize(workspace: Workspace) -> None:
 
 def legalize_quantization(workspace: Workspace, may_requantize: bool = False) -> None:
     known = operators.AS_PAIRS.keys() | operators.IN_FLOAT.keys() | {("", op) for op in QUANTIZERS}
-    if any((node.domain, node.op_type) in known for node in walk(workspace.model.graph)):
+    nodes = [node for node in walk(workspace.model.graph) if (node.domain, node.op_type) in known]
+    # Such a scale gives NaN, which the next QuantizeLinear turns into a number and an imitation would pass on.
+    if broken := [node for node in nodes if _has_infinite_scale(node, workspace.facts)]:
+        workspace.decline(NAME, broken[0], "its scale is not finite; quantize again and leave that node out")
+    elif nodes:
         _Legalization(workspace, may_requantize).run()
+
+
+def _has_infinite_scale(node: Node, facts: Facts) -> bool:
+    scale = facts.small_constant(node.inputs[1]) if node.op_type in QUANTIZERS else None
+    return scale is not None and not np.isfinite(scale.astype(np.float64)).all()
 
 
 class _Legalization:

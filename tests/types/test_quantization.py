@@ -296,3 +296,10 @@ def test_rows_of_a_quantized_table_are_dequantized_in_float(zero):
     result = repaired(model, "rtx", dims={"N": [12]}, ranges={"ids": (0, 8)}, **EXACT)
 
     assert "DequantizeLinear" not in op_types(result.model)
+
+
+def test_infinite_scale_is_not_imitated():
+    result = onnxfix.repair(pair(np.inf, np.array(3, np.uint8)), target="8.5", verify=False)
+
+    assert not result.ok
+    assert "not finite" in result.declined["quantization"]
