@@ -94,6 +94,8 @@ EXAMPLES = [
     Example("bool-constant", "7.0-7.2", MATRIX, "y = Where(m, x, x)", weights={"m": np.array([True, False, True])}),
     Example("bool-constant", "7.0", MATRIX, "y = Where(m, x, x)", weights={"m": np.array(True)}),
     Example("int8-operand", "8.5-11.x, rtx", "int8[2] x", "y = Mod(x, x)", outputs="int8 y"),
+    Example("double-as-float", "8.0-11.x", "float[2] x", "d = Cast<to=11>(x) s = Sqrt(d) y = Cast<to=1>(s)"),
+    Example("double-as-float", "8.0-11.x", "double[2] x", "y = Cast<to=1>(x)"),
     Example("mixed-types", "10.0-11.x, rtx", "int32[2] x, int64[2] z", "y = Add(x, z)", outputs="int32 y"),
     Example("mixed-types", "11.x, rtx", "float[2] x, float16[2] z", "y = Add(x, z)"),
     Example("random-type", FROM_7, MATRIX, "y = RandomUniformLike<dtype=11>(x)"),

@@ -9,7 +9,7 @@ from collections import Counter
 import onnx_ir as ir
 from onnx_ir import DataType, Value
 
-from onnxfix.graph import fed_inputs, produced_by, subgraphs
+from onnxfix.graph import fed_inputs, produced_by, subgraphs, walk
 from onnxfix.report.findings import Severity
 from onnxfix.targets.rule import Problem, Problems, rule
 from onnxfix.targets.rules.types import unsupported_in
@@ -84,6 +84,21 @@ def int64_binding(view: View) -> Problems:
     if values := [value for _, value in _ports(view) if _is_tensor(value) and value.dtype is DataType.INT64]:
         names = listed(quoted(value.name) for value in values)
         yield Problem(f"declares {names} int64, which the engine binds as int32", tensor=values[0])
+
+
+@rule(
+    "double-as-float",
+    subject="model",
+    note="8.0-11",
+    advice="Use float32 buffers, and check that float32 is precise enough.",
+    repairable=False,
+)
+def double_as_float(view: View) -> Problems:
+    """From 8.0 the parser accepts double, but the engine binds and computes it as float."""
+    values = [value for _, value in _ports(view)] + [value for node in walk(view.model.graph) for value in node.outputs]
+    if doubles := [value for value in dict.fromkeys(values) if view.dtype(value) is DataType.DOUBLE]:
+        names = listed((quoted(value.name) for value in doubles), 3)
+        yield Problem(f"holds {names} in double, which the engine treats as float", tensor=doubles[0])
 
 
 @rule("input-without-shape", subject="model", wrong="6.0+", advice="Declare its shape (--shape).", repairable=False)
