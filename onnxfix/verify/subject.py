@@ -17,6 +17,7 @@ from onnxfix.runtime import RuntimeFailure, Session
 from onnxfix.verify import protos
 from onnxfix.verify.interface import Feed, Runner
 from onnxfix.verify.patches import PATCHES, Patch
+from onnxfix.verify.unsigned_weights import make_weights_unsigned
 
 _RANDOM = frozenset(
     {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
@@ -28,6 +29,7 @@ class Subject:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         source = skeleton(Path(path))
         self.proto: onnx.ModelProto = source.proto
+        make_weights_unsigned(self.proto)
         self._folder = source.folder
         self._timeout = _timeout()
         self.allowed: Collection[Patch] = [patch for _, patch in PATCHES]
