@@ -30,6 +30,9 @@ class _Host:
         self.ort = onnxruntime
         self.session: Any = None
 
+    def version(self) -> str:
+        return str(self.ort.__version__)
+
     def load(self, model: bytes, folder: str | None, threads: int) -> list[str]:
         self.unload()
         options = self.ort.SessionOptions()
@@ -110,8 +113,11 @@ def main() -> None:
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(sys.stdin.buffer, requests), daemon=True).start()
     while True:
-        pickle.dump(_answer(host, *requests.get()), replies, protocol=5)
+        # The request outlives its reply: older releases return an input that is also an output as a bare view of it.
+        request = requests.get()
+        pickle.dump(_answer(host, *request), replies, protocol=5)
         replies.flush()
+        del request
 
 
 if __name__ == "__main__":

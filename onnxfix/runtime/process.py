@@ -171,6 +171,16 @@ def warm_up() -> None:
             _idle.append(Child())
 
 
+@functools.cache
+def version() -> str:
+    """Asked of the module itself, which comes in distributions of many names."""
+    child = acquire()
+    try:
+        return str(child.call("version", timeout=60))
+    finally:
+        release(child)
+
+
 @atexit.register
 def _stop_idle() -> None:
     while _idle:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from onnxfix.runtime import process
+from onnxfix.runtime.faults import fault_at
 from onnxfix.runtime.process import RuntimeFailure
 
 _PROTOBUF_LIMIT = 2**31 - 1
@@ -84,6 +85,9 @@ class Session:
 
 def evaluate(model: onnx.ModelProto, timeout: float = 60, memory: int = 4 << 30) -> dict[str, Any]:
     """The outputs of a model without inputs. One thread, so that every machine rounds alike."""
+    for node in model.graph.node:
+        if fault := fault_at(node, model):  # Verifying would not show it: the original goes wrong in the same way.
+            raise RuntimeFailure(str(fault), "refused")
     with Session(model, timeout=timeout, memory=memory, threads=1) as session:
         return session.run({})
 
