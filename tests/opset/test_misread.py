@@ -8,6 +8,7 @@ from onnxfix import repair
 from onnxfix.operators import REDUCTIONS
 from tests.helpers import assert_equivalent, op_types, opset_of, parse
 from tests.opset.moving import declared, single
+from tests.runtime_limits import TRANSFORMING_REDUCTIONS, discard_without
 
 
 def mended(model, target, rule, ranges=None):
@@ -43,6 +44,7 @@ def test_an_uneven_split_keeps_its_tail(length, axis, target):
 
 @given(st.sampled_from(REDUCTIONS), st.booleans())
 def test_empty_axes_mean_all_or_none(op, noop):
+    discard_without("reductions over no axis", when=noop and op in TRANSFORMING_REDUCTIONS)
     model = single(f"{op}<noop_with_empty_axes={noop:d}>(x, a)", 18, weights={"a": np.zeros(0, np.int64)})
 
     result = repair(model, target="8.6", opset=18, verify=False)

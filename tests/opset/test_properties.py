@@ -9,6 +9,7 @@ from onnxfix.errors import UsageError
 from onnxfix.operators import REDUCTIONS
 from tests.helpers import op_types, parse, random_floats
 from tests.opset.moving import check_move, declared, moved, single
+from tests.runtime_limits import TRANSFORMING_REDUCTIONS, discard_without
 
 IMAGE = "float[N, 2, H, W]"
 SIZES = {"N": [6, 7], "H": [8, 5], "W": [12, 7]}
@@ -36,6 +37,7 @@ def test_softmax(data, op, opsets):
     one_of(REDUCTIONS), st.lists(st.integers(-3, -1), unique=True), st.booleans(), st.booleans(), one_of([9, 11, 13])
 )
 def test_reductions_there_and_back(op, axes, keep, noop, target):
+    discard_without("reductions over no axis", when=noop and not axes and op in TRANSFORMING_REDUCTIONS)
     text = f"{op}<keepdims={keep:d}, noop_with_empty_axes={noop:d}>(x, axes)"
     model = single(text, 18, weights={"axes": np.array(axes, np.int64)})
     how = {"dims": SIZES, "ranges": {"x": (0.1, 2) if op == "ReduceLogSum" else (-2, 2)}}
@@ -109,6 +111,7 @@ def test_resize_of_opset_10_there_and_back(mode, scales, target):
 )
 def test_resize_with_axes_there_and_back(mode, transform, axes, by_sizes, target):
     assume(mode != "cubic" or transform != "tf_crop_and_resize")
+    discard_without("Resize with negative axes", when=min(axes) < 0)
     count = len(axes)
     weights = {
         "r": floats(*[0.1] * count, *[0.8] * count),

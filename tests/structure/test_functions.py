@@ -7,6 +7,7 @@ import pytest
 from onnxfix import repair
 from onnxfix.errors import InputError
 from tests.helpers import assert_equivalent, op_types, parse, random_floats, run
+from tests.runtime_limits import skip_without
 from tests.structure.repairing import repaired
 
 
@@ -51,6 +52,7 @@ def test_missing_inputs_unused_outputs_and_attributes_inside_a_branch():
 
 
 def test_overloads_are_told_apart():
+    skip_without("function overloads")
     model = calling(
         "h = local.F(x) y = local.F(h)", *(function(f"F (a) => (b) {{ b = {op}(a) }}") for op in ("Neg", "Relu"))
     )

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import onnxfix
 from tests.helpers import cases, op_types, parse, random_feed, random_floats, run
+from tests.runtime_limits import skip_without
 from tests.types.repairs import EVERY, integers, repaired, tensor_types
 
 EXACT = {"tolerance": 0}
@@ -76,6 +77,7 @@ def test_symmetric_quantization_stays_int8(form, target):
     ],
 )
 def test_other_quantization_is_imitated_without_small_integers(form, target):
+    skip_without("Max on int8", when=form.get("between") == "Max(q, zero)")
     result = repaired(pair(**form), target, feeds=[on_ties(0.1)], **EXACT)
 
     assert tensor_types(result.model) <= {"float32", "int32", "bool"}

@@ -24,6 +24,7 @@ from tests.lower.math.single_node import (
     shape_and_axis,
     shapes,
 )
+from tests.runtime_limits import skip_without
 
 END = 2**63 - 1
 reductions = st.sampled_from([None, "add", "mul", "max", "min"])
@@ -167,6 +168,7 @@ def test_the_default_reduction_is_left_out():
 
 @given(st.sampled_from([("linear", None), ("linear", [0, 1, 3]), ("circular", [0, 5, 6])]), flag)
 def test_tensor_scatter(kind, heads):
+    skip_without("opset 24")
     mode, starts = kind
     outer = ("A", 2) if heads else ("A",)
     operands = floats(*outer, 7, 3), floats(*outer, "B", 3), starts and among(starts, "A", dtype=np.int64)

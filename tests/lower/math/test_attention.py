@@ -16,6 +16,7 @@ from tests.lower.math.single_node import (
     repaired,
     weights,
 )
+from tests.runtime_limits import discard_without, skip_without
 
 targets = st.sampled_from(["7.2", "8.2", "10.1"])
 MASKS = [None, floats("B", 5), among([0, 1, 1], "A", 1, "B", 5, dtype=bool), among([0, -np.inf], 1, 4, "B", 5)]
@@ -36,6 +37,9 @@ def heads(count, length, features, packed):
     targets,
 )
 def test_attention(packed, groups, mask, causal, cached, settings, opset, target):
+    discard_without("opset 24", when=opset == 24)
+    discard_without("Attention with softcap and a mask", when="softcap" in settings and (mask or causal))
+    discard_without("Attention whose mask hides every key", when=mask is MASKS[3] or (mask is MASKS[2] and causal))
     new = 3 if cached else 5
     operands = heads(4, "B", 6, packed), heads(groups, new, 6, packed), heads(groups, new, 2, packed), mask
     past = [heads(groups, 2, 6, False), heads(groups, 2, 2, False)] * cached
@@ -48,6 +52,7 @@ def test_attention(packed, groups, mask, causal, cached, settings, opset, target
 
 @pytest.mark.parametrize("mode", range(4))
 def test_attention_shows_its_scores(mode):
+    skip_without("Attention with softcap and a mask")
     operands = [floats("A", 2, "B", 4)] * 3
     settings = {"softcap": 1.5, "qk_matmul_output_mode": mode}
     assert_lowered(
@@ -57,6 +62,7 @@ def test_attention_shows_its_scores(mode):
 
 @pytest.mark.parametrize("causal", [0, 1])
 def test_attention_with_valid_lengths(causal):
+    skip_without("opset 24")
     operands = floats("A", 2, "B", 4), floats("A", 2, 6, 4), floats("A", 2, 6, 4), None, None, None
     assert_lowered(
         model_of("Attention", *operands, among([1, 4, 6], "A", dtype=np.int64), opset=24, is_causal=causal), "8.6"

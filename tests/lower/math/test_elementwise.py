@@ -20,6 +20,7 @@ from tests.lower.math.single_node import (
     shapes,
     weights,
 )
+from tests.runtime_limits import skip_without
 
 INT32_EDGES = [0, 1, -1, 2, -7, 255, 256, 12345, -99999, 2**30 + 5, 2**31 - 1, -(2**31) + 1]
 
@@ -112,6 +113,7 @@ def test_mod_by_a_number_beyond_int32_stays_refused():
     ],
 )
 def test_activations(op_type, opset, target, attributes):
+    skip_without("opset 24", when=opset == 24)
     case = model_of(op_type, floats("A", 50, low=-12, high=12), opset=opset, **attributes)
     assert_lowered(case, target)
     assert_kept(case, "11.1")

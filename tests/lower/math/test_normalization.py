@@ -17,6 +17,7 @@ from tests.lower.math.single_node import (
     shapes,
     weights,
 )
+from tests.runtime_limits import discard_without
 
 epsilons = st.sampled_from([None, 1e-2, 1e-6])
 
@@ -29,6 +30,7 @@ def like(shape, seed=0):
 @given(shape_and_axis(), flag, st.sampled_from([1, 3]), epsilons, st.sampled_from(["7.0", "8.2", "8.5"]))
 def test_layernorm(shape_axis, has_bias, outputs, epsilon, target):
     shape, axis = shape_axis
+    discard_without("normalization of one element", when=set(shape[axis:]) <= {1, "A"})  # A is 1 in one run.
     parameters = like(shape[axis:]), like(shape[axis:], 1) if has_bias else None
     case = model_of(
         "LayerNormalization", floats(*shape), *parameters, opset=17, outputs=outputs, axis=axis, epsilon=epsilon
@@ -57,6 +59,7 @@ def test_layernorm_of_onnx_runtime_below_opset_17(target, kept):
 @given(st.sampled_from([("RMSNormalization", 23), ("SimplifiedLayerNormalization", 14)]), shape_and_axis(), epsilons)
 def test_rmsnorm(operator, shape_axis, epsilon):
     (op_type, opset), (shape, axis) = operator, shape_axis
+    discard_without("normalization of one element", when=set(shape[axis:]) <= {1, "A"})  # A is 1 in one run.
     assert_lowered(
         model_of(op_type, floats(*shape), like(shape[axis:]), opset=opset, axis=axis, epsilon=epsilon), "8.6"
     )

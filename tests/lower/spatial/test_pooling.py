@@ -13,6 +13,7 @@ from tests.lower.spatial.building import (
     sizes_for,
     some_dims,
 )
+from tests.runtime_limits import skip_without
 
 IMAGE = fed("N", 2, "H", "W")
 SIZES = {"N": [1, 2, 1], "H": [5, 8, 6], "W": [7, 4, 9]}
@@ -27,6 +28,9 @@ def random_pool(rng, op, **settings):
     else:
         settings |= {"pads": [rng.randrange(size) for size in kernel * 2], "ceil_mode": rng.randint(0, 1)}
         settings["dilations"] = rng.choice([None, None, rng.choices([1, 2], k=count)])
+    if settings.get("count_include_pad"):
+        skip_without("AveragePool with count_include_pad on several axes", when=count > 1)
+        skip_without("AveragePool with ceil_mode and count_include_pad", when=settings.get("ceil_mode"))
     model = model_of(op, fed("N", 2, *some_dims(rng, "DHW"[:count], low=7, high=10)), opset=19, **settings)
     return repaired(model, rng.choice(TARGETS + OLD_TARGETS), sizes_for(rng, model, low=7, high=12))
 

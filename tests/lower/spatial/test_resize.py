@@ -13,6 +13,7 @@ from tests.lower.spatial.building import (
     sizes_for,
     some_dims,
 )
+from tests.runtime_limits import runtime_lacks
 
 TRANSFORMATIONS = ["asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners", "half_pixel_symmetric"]
 ROUNDINGS = ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
@@ -46,7 +47,8 @@ def test_any_resize_by_scales_is_repaired(rng):
 def test_any_resize_by_sizes_is_repaired(rng):
     data = fed(*some_dims(rng, "N", high=2), 2, *some_dims(rng, "HW"))
     sizes, transformation = [rng.choice([2, 5, 12, 24]), rng.randint(13, 30)], rng.choice(TRANSFORMATIONS)
-    model = resize(data, sizes=sizes, axes=[-2, 3], transformation=transformation, **interpolation(rng))
+    axes = [2, 3] if runtime_lacks("Resize with negative axes") else [-2, 3]
+    model = resize(data, sizes=sizes, axes=axes, transformation=transformation, **interpolation(rng))
     repaired(model, rng.choice(TARGETS + OLD_TARGETS), sizes_for(rng, model, high=13))
 
 
