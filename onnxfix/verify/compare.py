@@ -18,6 +18,7 @@ from onnxfix.verify.diagnose import Diagnosis, has_steps_on_values
 from onnxfix.verify.hints import Hints
 from onnxfix.verify.interface import Feed, Interface, Runner
 from onnxfix.verify.mapping import Mapping
+from onnxfix.verify.misjudged import runtime_fault
 from onnxfix.verify.pair import Pair
 from onnxfix.verify.patches import VERSION_PATCHES
 from onnxfix.verify.samples import Sample, load_samples
@@ -219,6 +220,9 @@ class _Comparison:
         result.outputs = [max(checks, key=closeness.badness) for checks in by_output.values()]
         result.not_covered += [gap for mapping in self.pair.mappings for gap in mapping.not_covered()]
         if result.failing_run is not None:
+            if fault := runtime_fault(self.pair.original.proto, self.pair.candidate.proto, result):
+                result.failing_run = None
+                raise _Concluded("unchecked", fault)
             raise _Concluded("different", result.reason)
         if self.gaps.doubt:
             raise _Concluded("unchecked", self.gaps.doubt)
