@@ -109,7 +109,8 @@ class _Comparison:
         self.pair, self.say, self.generate = pair, say, generate
         self.strict = tolerance is not None  # The user has said how much noise will do.
         self.tolerance = closeness.default_tolerance(pair.original.proto) if tolerance is None else tolerance
-        self.result = Verification("same", tolerance=self.tolerance, mappings=[m.describe() for m in pair.mappings])
+        phrases = [phrase for mapping in pair.mappings if (phrase := mapping.describe())]
+        self.result = Verification("same", tolerance=self.tolerance, mappings=phrases)
         self.samples = list(itertools.islice(pair.feeds(samples), _MAX_SAMPLES + 1))
         if len(self.samples) > _MAX_SAMPLES:
             self.result.not_covered.append(f"the samples after the first {_MAX_SAMPLES}")

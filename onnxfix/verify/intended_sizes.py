@@ -11,6 +11,7 @@ from onnx import NodeProto, TensorProto
 from onnx.helper import make_node
 
 from onnxfix.verify import protos
+from onnxfix.verify.interface import Interface
 from onnxfix.verify.mapping import Mapping
 
 _TWO_ROUNDINGS = 1 + 2.0**-22
@@ -19,10 +20,17 @@ _TWO_ROUNDINGS = 1 + 2.0**-22
 class IntendedSizes(Mapping):
     """Makes the original fail at those sizes, so that the search for inputs passes them by."""
 
+    _has_other_sizes = True
+
     def describe(self) -> str:
-        return "sizes left out at which float32 rounding makes the original's Resize one short"
+        left_out = "sizes left out at which float32 rounding makes the original's Resize one short"
+        return left_out if self._has_other_sizes else ""
 
     def prepare(self, original: onnx.ModelProto, candidate: onnx.ModelProto) -> None:
+        ports = Interface.of(candidate).inputs
+        self._has_other_sizes = not all(isinstance(dim, int) for port in ports for dim in port.dims or [None])
+        if not self._has_other_sizes:
+            return
         position = 2 if protos.opset_of(original) > 10 else 1
         for graph in reversed(protos.all_graphs(original)):
             computed = protos.producers(graph).keys() - protos.constants(graph).keys()

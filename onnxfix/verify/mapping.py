@@ -26,7 +26,7 @@ class Mapping:
     """False when inner tensors of one name need not have one shape."""
 
     def describe(self) -> str:
-        """A phrase that follows "compared with"."""
+        """A phrase that follows "compared with"; empty if the step turned out to change nothing."""
         raise NotImplementedError
 
     def prepare(self, original: onnx.ModelProto, candidate: onnx.ModelProto) -> None:

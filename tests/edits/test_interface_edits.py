@@ -251,3 +251,12 @@ def test_a_mask_beside_an_image_is_not_preprocessed():
     result = edited(model, normalize=(0, 255), uint8_input=True)
 
     assert [dtype_of(info) for info in result.graph.input] == [np.uint8, np.float32]
+
+
+def test_a_fixed_size_at_which_the_originals_resize_is_one_short_is_still_verified():
+    path = FIRE_MODEL.parent / "cases" / "resize-to-fixed-size.onnx"
+
+    model, x = edited(path, shape="1x41x47x3", target="8.2"), random_floats(1, 41, 47, 3)
+
+    (actual,), (expected,) = run(model, {"x": x}).values(), run(onnx.load(path), {"x": x}).values()
+    assert_close(actual, expected)
