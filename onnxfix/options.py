@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -12,6 +13,7 @@ from onnxfix.errors import UsageError
 from onnxfix.text import suggestion
 
 _LISTS = ("target", "only", "skip", "allow", "ignore", "plugins", "sample", "inputs", "outputs")
+_NUMBERS = {"opset": numbers.Integral, "tolerance": numbers.Real}
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Options:
             if name in _LISTS:
                 items = tuple(value) if isinstance(value, list | tuple | set | frozenset) else (value,)
                 given[name] = items if name == "sample" else tuple(map(str, items))
+            elif name in _NUMBERS and (isinstance(value, bool) or not isinstance(value, _NUMBERS[name])):
+                raise UsageError(f"The option {name!r} must be a number, not {value!r}.")
             elif name in spelling.BY_OPTION:
                 given[name] = spelling.BY_OPTION[name](value)
         return cls(**given)

@@ -77,7 +77,12 @@ def test_only_and_skip_take_passes_and_rules():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"skip": "remove-noops"}, "remove-no-ops"), ({"taget": "8.2"}, "'target'"), ({"opset": 99}, "no opset 99")],
+    [
+        ({"skip": "remove-noops"}, "remove-no-ops"),
+        ({"taget": "8.2"}, "'target'"),
+        ({"opset": 99}, "no opset 99"),
+        ({"opset": "13"}, "must be a number"),
+    ],
 )
 def test_a_wrong_option_is_named_with_the_nearest_right_one(options, message):
     with pytest.raises(onnxfix.UsageError, match=message):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 from typing import Any
 
 from onnxfix.cli.edit_flags import add_edit_flags, edit_options
@@ -64,8 +65,16 @@ def repair_file(model: str | os.PathLike[str], args: argparse.Namespace) -> int:
     from onnxfix.source import Source
     from onnxfix.targets import version_ranges
 
+    piped = _is_standard_output(args.output)
     with ProgressLine() as progress:
         source = Source(model, shown_name=os.fspath(args.model))
         report, _ = RepairJob(source, Options.from_keywords(options), args.output, args.report, progress).run()
-    print(summary(report, version_ranges))
+    print(summary(report, version_ranges), file=sys.stderr if piped else sys.stdout)
     return ExitCode.DONE if report.ok else ExitCode.ERRORS_REMAIN
+
+
+def _is_standard_output(path: str) -> bool:
+    try:
+        return path != os.devnull and os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno()))
+    except (OSError, ValueError):
+        return False

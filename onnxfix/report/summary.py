@@ -84,7 +84,9 @@ def _changes(report: Report) -> Iterator[str]:
         yield listed((name if count == 1 else f"{name} ({count:,})" for name, count in counts.items()), 8)
     growth = {op: count - before.operators.get(op, 0) for op, count in after.operators.items()}
     grown = sorted((op for op, added in growth.items() if added > 0), key=lambda op: -growth[op])
-    if grown and (after.nodes > before.nodes or any(change.in_pass == "lower" for change in report.changes)):
+    passes = {change.in_pass for change in report.changes}
+    asked_for = report.fp16 or "edit" in passes
+    if grown and ("lower" in passes or (after.nodes > before.nodes and not asked_for)):
         yield f"what grew, and may cost time: {listed((f'{op} +{growth[op]:,}' for op in grown), 6)}"
     if wide := sum(len(group.tensors) for group in report.int64):
         yield f"int64 stays in {counted(wide, 'tensor')}; --report says why"

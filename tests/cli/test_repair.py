@@ -114,3 +114,12 @@ def test_sympy_still_works_once_it_is_asked_for():
     script = "import onnxfix.cli.startup as s; s.tune_process(); import onnx_ir; print(onnx_ir.SymbolicDim('n') * 2)"
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT).strip() == "2*n"
+
+
+def test_a_model_sent_to_standard_output_is_not_followed_by_the_summary():
+    command = [sys.executable, "-m", "onnxfix", "repair", FIRE_MODEL, "-o", "/dev/stdout", "--no-verify"]
+
+    done = subprocess.run(command, capture_output=True, cwd=ROOT, check=True)
+
+    onnx.checker.check_model(onnx.load_from_string(done.stdout))
+    assert b"Result" in done.stderr

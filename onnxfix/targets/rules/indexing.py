@@ -27,7 +27,7 @@ def _cuts(node: Node, view: View) -> Iterator[tuple[Dim | None, int, int, int]]:
 @rule("slice-axes-not-constant", on=["Slice"], parser="7.0-10.2", advice="Store the axes as an initializer.")
 def slice_axes_not_constant(node: Node, view: View) -> Problems:
     """The axes must be a stored constant. Starts, ends and steps may be computed."""
-    return view.computed(node, 3, "axes")
+    return view.computed(node, 3, "axes", always=True)
 
 
 def _is_static_int32(node: Node, view: View) -> bool:

@@ -20,7 +20,7 @@ def axes_attribute_missing(node: Node, view: View) -> Problems:
     """7.x reads the axes only from the attribute, which opset 13 turned into an input."""
     if attr(node, "axes") is None:
         axes = optional_input(node, 1)
-        repairable = not view.is_fed(axes) if axes is not None else view.rank(node.outputs[0]) is not None
+        repairable = axes is not None or view.rank(node.outputs[0]) is not None
         yield Problem("has no axes attribute, and the parser reads nothing else", repairable=repairable)
 
 
@@ -29,7 +29,7 @@ def axes_not_constant(node: Node, view: View) -> Problems:
     """The axes must be a stored constant. From 10.7 they may be computed, but not from an input's values."""
     axes = optional_input(node, 1)
     if view.tensor_in(axes) and axes is not None:
-        yield from view.computed(node, 1, "axes", ALL if view.is_fed(axes) else span("8.0-10.6"))
+        yield from view.computed(node, 1, "axes", ALL if view.is_fed(axes) else span("8.0-10.6"), always=True)
 
 
 @rule(

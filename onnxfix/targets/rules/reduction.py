@@ -32,7 +32,7 @@ def reduce_axes_ignored(node: Node, view: View) -> Problems:
     axes = optional_input(node, 1)
     if axes is not None and view.dim(axes, 0) not in (0, view.rank(input_at(node, 0))):
         text = "has its axes as an input, which is ignored, so it reduces over every dim"
-        yield Problem(text, ALL & ~span(_READS_AXES[node.op_type]), axes, repairable=not view.is_fed(axes))
+        yield Problem(text, ALL & ~span(_READS_AXES[node.op_type]), axes)
 
 
 @rule("reduce-axes-not-constant", on=_READS_AXES, parser="8.0+", advice="Store the axes as an initializer.")
@@ -42,7 +42,7 @@ def reduce_axes_not_constant(node: Node, view: View) -> Problems:
     while source is not None and (producer := source.producer()) and producer.op_type in ("Identity", "Cast"):
         source = producer.inputs[0]
     versions = span(_READS_AXES[node.op_type]) & ~(view.weights_in(source) & span("rtx"))
-    return view.computed(node, 1, "axes", versions)
+    return view.computed(node, 1, "axes", versions, always=True)
 
 
 @rule("reduce-empty-axes", on=_READS_AXES, wrong="6.0-8.6", advice="Replace it with Identity, or drop the empty axes.")

@@ -1,6 +1,7 @@
 """Gathering, scattering, slicing and reshaping, written with simpler operators."""
 
 from onnxfix.passes.lower.indexing import (
+    fed_axes,
     gather,
     implied,
     masked,
@@ -14,7 +15,7 @@ from onnxfix.passes.lower.indexing import (
 )
 from onnxfix.rewrite import rule_pass, rules_in
 
-LOWERINGS = rules_in(gather, scatter, masks, running, top_k, slicing, ranks, shapes)
+LOWERINGS = rules_in(gather, scatter, masks, running, top_k, slicing, ranks, shapes, fed_axes)
 # Not lowerings: these recognize several nodes together, of which a target may take some and refuse others.
 SIMPLIFY = [
     rule_pass("simplify-indexing", "Write selections by a mask as Where or Slice.", rules_in(masked)),
