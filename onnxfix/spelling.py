@@ -46,9 +46,9 @@ def mean_and_std(given: Any) -> tuple[list[float], list[float]]:
 
 def nms_settings(given: Any) -> bool | dict[str, Any]:
     """True or False, or settings by name. Two names stand for the boxes and the scores."""
-    if isinstance(given, bool | Mapping):
-        return given if isinstance(given, bool) else dict(given)
-    return boxes_and_scores(given)
+    if isinstance(given, bool):
+        return given
+    return dict(given) if isinstance(given, Mapping) else boxes_and_scores(given)
 
 
 def boxes_and_scores(given: Any) -> dict[str, str]:

@@ -133,20 +133,19 @@ def _header(cache: Cache, targets: Sequence[Target]) -> Iterator[Problem]:
         yield Problem("header-version", "warning", f"{origin}, not {_names(others)}.", meaning)
 
 
+def _fault_of(unusable: float) -> str:
+    if not math.isfinite(unusable):
+        return "non-finite"
+    if unusable > 0:
+        return "denormal"
+    return "negative" if unusable else "zero"
+
+
 def _values(cache: Cache) -> Iterator[Problem]:
     kinds: dict[str, list[str]] = {}
     for name, scale in cache.scales.items():
         if not is_usable(scale):
-            kind = (
-                "non-finite"
-                if not math.isfinite(scale)
-                else "zero"
-                if scale == 0
-                else "negative"
-                if scale < 0
-                else "denormal"
-            )
-            kinds.setdefault(kind, []).append(name)
+            kinds.setdefault(_fault_of(scale), []).append(name)
     causes = {
         "zero": "The tensor was 0 in every sample, as in a dead layer or with blank images.",
         "non-finite": "The tensor held NaN or infinity, as an attention mask does.",

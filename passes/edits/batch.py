@@ -145,12 +145,9 @@ class _Follower:
         x = input_at(node, 0)
         if is_op(node, "Reshape") and len(node.inputs) > 1:
             return self._reshape(node, x, axis, build)
-        if (
-            is_op(node, "Resize")
-            and (sizes := self.facts.operand(node, "sizes"))
-            and axis in (resized := self._axes(node))
-        ):
-            return self._entry(node, 3, sizes, resized.index(axis), lambda: idioms.dims(build, x, [axis]), build)
+        if is_op(node, "Resize") and (sizes := self.facts.operand(node, "sizes")) and axis in self._axes(node):
+            position = self._axes(node).index(axis)
+            return self._entry(node, 3, sizes, position, lambda: idioms.dims(build, x, [axis]), build)
         if is_op(node, "Gemm") and (bias := optional_input(node, 2)) and self.facts.rank(bias) == 2:
             return self._match_bias(node, x, axis, build)
         if is_op(node, "Flatten") and attr(node, "axis", 1) == 0 == axis and self.baked == 1:

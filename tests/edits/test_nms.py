@@ -182,3 +182,9 @@ def test_a_threshold_fed_at_run_time_can_be_given():
 def test_a_request_that_cannot_be_met_says_why(model, settings, target, message):
     with pytest.raises(UsageError, match=message):
         repair(model, nms=settings, target=target)
+
+
+def test_without_a_target_only_releases_with_the_plugin_are_aimed_at():
+    report = repair(with_tail(), nms=True).report
+
+    assert report.after.accepted_by == report.versions and "8.0" in report.versions and "7.2" not in report.versions
