@@ -55,7 +55,10 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             module = importlib.import_module(f"onnxfix.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    return parser.parse_args(argv or ["--help"])
+    args, unknown = parser.parse_known_args(argv or ["--help"])
+    if unknown:
+        commands.choices[args.command].error(f"unrecognized arguments: {' '.join(unknown)}")
+    return args
 
 
 def _fail(message: str, code: ExitCode) -> int:

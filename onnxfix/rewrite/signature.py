@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsInt, cast
 
 import numpy as np
 import onnx.defs
@@ -62,7 +62,7 @@ def signature(op_type: str, opset: int) -> Signature | None:
     return Signature(
         schema.since_version,
         formals,
-        {name: _Type[attribute.type.name] for name, attribute in schema.attributes.items()},
+        {name: _Type(int(cast(SupportsInt, attribute.type))) for name, attribute in schema.attributes.items()},
         frozenset(name for name, attribute in schema.attributes.items() if attribute.required),
         frozenset(map(dtype_named, schema.outputs[0].types)),
     )

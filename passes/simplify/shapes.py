@@ -11,8 +11,8 @@ from onnx_ir import Node
 
 from onnxfix import symbolic
 from onnxfix.analysis import Facts, kernels
-from onnxfix.analysis.fact import EXACT_FLOATS, INT32_MAX, INT32_MIN
-from onnxfix.analysis.shapes_spatial import resize_scales
+from onnxfix.analysis.fact import EXACT_FLOATS, INT32_MAX, INT32_MIN, Array
+from onnxfix.analysis.shapes_spatial import resize_scales, scaled_length
 from onnxfix.analysis.values import dyadic
 from onnxfix.graph import attr, input_at, inputs, optional_input
 from onnxfix.rewrite import Builder, Decline, Replacement, need, rule
@@ -117,3 +117,35 @@ def _from_the_end(bounds: Sequence[Dim], lengths: Sequence[Dim]) -> list[int] | 
         else:
             return None
     return constants
+
+
+@rule("round-scales-up", on=["Upsample", "Resize"])
+def round_scales_up(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Raise a scale such as 19/10 by its last bit, so that it gives 19 of 10 in exact arithmetic as it does in float32.
+
+    Holds for fixed dims, when each result still reads the same source.
+    """
+    scales, shape = resize_scales(node, facts), facts.shape(input_at(node, 0))
+    if scales is None or shape is None or (stored := facts.small_constant(scales)) is None:
+        return None
+    raised = stored.copy()
+    for at, axis in zip(range(stored.size), attr(node, "axes") or range(len(shape)), strict=False):
+        if isinstance(length := shape[axis], int) and scaled_length(length, float(stored[at]), facts) is None:
+            raised[at] = np.nextafter(stored[at], np.float32(np.inf))
+            if not np.array_equal(_sources(node, length, stored[at]), _sources(node, length, raised[at])):
+                raise Decline("no scale gives both its size and its pixels")
+    if np.array_equal(raised, stored, equal_nan=True):
+        return None
+    return build.copy(node, inputs=[raised if value is scales else value for value in node.inputs])
+
+
+def _sources(node: Node, length: int, scale: np.float32) -> Array:
+    """For each result of a nearest Resize, enough of its source coordinate to tell the pixel; else only the count."""
+    places = np.arange(int(np.float32(length) * scale), dtype=np.float32)
+    if attr(node, "mode", "nearest") != "nearest":
+        return places
+    modes = attr(node, "coordinate_transformation_mode"), attr(node, "nearest_mode")
+    if modes == ("asymmetric", "floor") or (len(node.inputs) == 2 and scale >= 1):  # Two inputs: before opset 11.
+        return np.asarray(np.floor(places / scale))
+    halves = np.concatenate([2 * places / scale, (2 * places + 1) / scale])
+    return np.asarray(np.floor(halves) + np.ceil(halves))

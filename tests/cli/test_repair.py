@@ -75,6 +75,7 @@ def test_names_cannot_steer_the_terminal(tmp_path, capsys):
     [
         (["--target", "jetpak-4.6"], "jetpack-4.6"),
         (["--report", "report.txt"], ".json or .html"),
+        (["--bogus"], "onnxfix repair --help"),
         (["--opset", "x"], "--opset"),
         (["--only", "fold-shape"], "fold-shapes"),
         (["--allow", "nonsense"], "nonsense"),

@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 from onnxfix import InputError, repair
-from tests.helpers import assert_equivalent, op_types, parse, run
+from tests.helpers import ROOT, assert_equivalent, op_types, parse, run
 
 SIZES = {"N": [1, 2, 3], "H": [4, 7, 41], "W": [6, 5, 31]}
 
@@ -99,6 +99,14 @@ def test_sizes_at_which_rounding_leaves_the_original_one_short_are_passed_over_a
     assert any("size / length" in assumption for assumption in report.assumptions)
     with pytest.raises(InputError, match="does not accept sample"):
         repair(model, target="8.2", sample={"x": np.zeros((1, 1, 2, 92), np.float32)})
+
+
+def test_a_folded_scale_gives_its_size_in_exact_arithmetic_too():
+    result = repair(ROOT / "models" / "cases" / "net-fpn.onnx", shape={"x": [1, 3, 75, 110]}, target="7.0")
+
+    assert result.ok
+    assert result.report.verification.verdict == "same"
+    assert "round-scales-up" in result.applied
 
 
 def reshape_to(parts, source="float[N, H, 12] x", other=""):
