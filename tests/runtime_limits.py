@@ -12,6 +12,7 @@ FIRST_RELEASE_FOR = {
     "reductions over no axis": (1, 24),
     "AveragePool with count_include_pad on several axes": (1, 25),
     "Attention with softcap and a mask": (1, 27),
+    "the variance of two close numbers": (1, 27),
     "Resize with negative axes": (1, 27),
     "function overloads": (1, 27),
     "Attention whose mask hides every key": (1, 28),

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import op_types
 from tests.lower.math.single_node import (
+    SIZES,
     among,
     assert_kept,
     assert_lowered,
@@ -30,7 +33,9 @@ def like(shape, seed=0):
 @given(shape_and_axis(), flag, st.sampled_from([1, 3]), epsilons, st.sampled_from(["7.0", "8.2", "8.5"]))
 def test_layernorm(shape_axis, has_bias, outputs, epsilon, target):
     shape, axis = shape_axis
-    discard_without("normalization of one element", when=set(shape[axis:]) <= {1, "A"})  # A is 1 in one run.
+    fewest = min(math.prod(sizes.get(dim, dim) for dim in shape[axis:]) for sizes in SIZES)
+    discard_without("normalization of one element", when=fewest == 1)
+    discard_without("the variance of two close numbers", when=fewest == 2)
     parameters = like(shape[axis:]), like(shape[axis:], 1) if has_bias else None
     case = model_of(
         "LayerNormalization", floats(*shape), *parameters, opset=17, outputs=outputs, axis=axis, epsilon=epsilon
