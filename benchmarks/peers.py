@@ -6,6 +6,7 @@ Usage: python -m benchmarks.peers [fire] [architectures] [public] [scale] [--run
 from __future__ import annotations
 
 import argparse
+import compileall
 import importlib.util
 import platform
 import sys
@@ -114,6 +115,9 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["fire", "architectures", "public", "scale"])
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
+    # pip compiled the peers; an editable install has no bytecode where Python is told to write none.
+    for package in ("onnxfix", "passes"):
+        compileall.compile_dir(ROOT / package, quiet=1)
     packages = ("onnx", "onnxruntime", "onnxsim", "onnxslim", "polygraphy")
     print(f"Python {platform.python_version()},", ", ".join(f"{name} {metadata.version(name)}" for name in packages))
     with tempfile.TemporaryDirectory() as folder:
