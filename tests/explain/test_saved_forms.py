@@ -119,7 +119,7 @@ def test_rtf_characters_of_other_scripts():
         (b"PK\x03\x04", "Word"),
         (b"ftrt\0\0\0\0", "engine"),
         (bytes(range(256)) * 9, "not text"),
-        (gzip.compress(b"[E] something" * 50)[:20], "damaged gzip"),
+        (gzip.compress(b"[E] something" * 50, mtime=0)[:20], "damaged gzip"),
         (b"Dear diary,\nnothing happened.", "does not look like a TensorRT log"),
     ],
 )
