@@ -70,6 +70,7 @@ def test_reduce_sum_stays_where_a_lower_opset_mends_it():
     ]
 
 
-def test_axes_given_at_run_time_are_left():
-    case = model_of("ReduceSum", floats(2, 3), among([0, 1], 1, dtype=np.int64), opset=13)
-    assert_declined(case, "8.6", "computed at run time")
+def test_axes_given_at_run_time_are_repaired_up_to_rank_four():
+    axes = among([0, 1], 1, dtype=np.int64)
+    assert_repairs(model_of("ReduceSum", floats(2, 3, 4, 2), axes, opset=13), "8.6", rule="reduce-fed-axes")
+    assert_declined(model_of("ReduceSum", floats(2, 3, 4, 2, 2), axes, opset=13), "8.6", "rank is above 4")
