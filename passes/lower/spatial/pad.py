@@ -77,16 +77,21 @@ def respell_pad(node: Node, facts: Facts, build: Builder) -> Replacement:
 def pad_crops_as_slice(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Take the negative pads of a Pad off with a Slice, and pad what is left.
 
-    Holds when no more is cropped than a dim has.
+    Holds for every size. A crop that may reach through the tensor into its constant border is made last.
     """
     padding = _Padding(node, build)
-    cuts, margins = {}, padding.margins()
+    cuts, margins, reaches_border = {}, padding.margins(), False
     for axis, amounts in padding.amounts.items():
         start, end = (max(-amount, 0) if isinstance(amount, int) else 0 for amount in amounts)
         if start or end:
             cuts[axis], margins[axis] = (start, end), (margins[axis][0] + start, margins[axis][1] + end)
-            if at_least(start + end - 1, padding.shape[axis]):
+            has_border = not all(isinstance(amount, int) and amount <= 0 for amount in amounts)
+            if has_border and padding.mode == "constant":
+                reaches_border |= not at_least(padding.shape[axis], start + end)
+            elif at_least(start + end - 1, padding.shape[axis]):
                 raise Decline("it crops more than there is")
+    if reaches_border:
+        return trimmed(build, padding.apply(padding.data, margins), cuts)
     return padding.apply(trimmed(build, padding.data, cuts), margins) if cuts else None
 
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.helpers import op_types, opset_of, parse, random_feed, run
+import onnxfix
+from tests.helpers import assert_equivalent, op_types, opset_of, parse, random_feed, random_floats, run
 from tests.lower.spatial.building import (
     OLD_TARGETS,
     TARGETS,
@@ -95,6 +96,18 @@ def test_only_the_crop_becomes_a_slice():
     model = model_of("Pad", IMAGE, np.int64([0, 0, -1, 2, 0, 0, 2, -1]), opset=13)
     assert op_types(repaired(model, "8.2", SIZES).model) == ["Slice", "Pad"]
     assert op_types(repaired(model, "7.2", SIZES).model) == ["Pad"]
+
+
+@pytest.mark.parametrize("target", ["7.0", "7.2", "8.2", "8.6"])
+@pytest.mark.parametrize("pads", [(3, -2), (-3, 4)])
+def test_a_crop_may_reach_through_the_tensor_into_its_border(target, pads):
+    weights = {"pads": [0, pads[0], 0, pads[1]], "fill": np.float32(7)}
+    model = parse("(float[N, W] x) => (float[?, ?] y) { y = Pad(x, pads, fill) }", 13, weights)
+
+    result = onnxfix.repair(model, target=target, verify=False)
+
+    assert result.ok
+    assert_equivalent(model, result.model, feeds=[{"x": random_floats(2, width)} for width in (1, 2, 3, 6)])
 
 
 def test_axes_are_spelled_out():
