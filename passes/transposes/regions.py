@@ -33,11 +33,12 @@ def cancel_transposes(workspace: Workspace) -> None:
 
 @rule("merge-transposes", on=["Transpose"])
 def merge_transposes(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write two Transposes in a row as one, or as none."""
+    """Write two Transposes in a row as one, or as none, and drop one that moves nothing."""
     if (perm := _perm_of(node, facts)) is None:
         return None
-    if perm == sorted(perm) or _perm_of(input_at(node, 0).producer(), facts) is not None:
-        return _transposed(input_at(node, 0), perm, build)
+    data = input_at(node, 0)
+    if perm == sorted(perm) or _is_single(data, facts) or _perm_of(data.producer(), facts) is not None:
+        return _transposed(data, perm, build)
     return None
 
 
@@ -110,6 +111,8 @@ class Region:
 
     def improve(self, workspace: Workspace) -> None:
         self.nodes = [node for node in self.nodes if node.graph is not None]
+        if self._borders_a_pair():  # A neighbour has just moved. Until the pair is merged, costs would be too low.
+            return
         best: tuple[int, list[Node], Perm] = (0, [], [])
         for perm in self._layouts():
             if self._best_part(self.nodes, perm)[0] < best[0]:
@@ -117,6 +120,16 @@ class Region:
                 best = min(best, (*self._best_part(movable, perm), perm), key=lambda option: option[0])
         if best[0] < 0:
             self._move(best[1], best[2], workspace)
+
+    def _borders_a_pair(self) -> bool:
+        before = (value.producer() for node in self.nodes for value in data_inputs(node))
+        after = (reader for node in self.nodes for value in node.outputs for reader in value.consumers())
+        return any(
+            is_op(other, "Transpose")
+            for edge in (*before, *after)
+            if edge is not None and is_op(edge, "Transpose")
+            for other in (input_at(edge, 0).producer(), *edge.outputs[0].consumers())
+        )
 
     def _layouts(self) -> list[Perm]:
         """Those in which some Transpose at the region's edge would vanish."""
