@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import onnx
 import onnx_ir as ir
-from onnx_ir import Value
+from onnx_ir import Node, Value
 
 from onnxfix.analysis import Facts
-from onnxfix.graph import fed_inputs, graphs, named_values, walk
+from onnxfix.graph import fed_inputs, graphs, input_at, is_op, named_values, opset_of, walk
 from onnxfix.rewrite import Pass, Workspace
 from onnxfix.text import counted
 
@@ -59,6 +59,8 @@ def finish(workspace: Workspace) -> None:
             _declare(value, facts, required=graph is model.graph)
         for node in graph:
             node.version = None
+            if is_op(node, "Slice") and opset_of(model) == 10:
+                _declare_cut_dims(node, facts)
     used = {node.domain for node in walk(model.graph)}
     used.update(node.domain for function in model.functions.values() for node in function.all_nodes())
     for domain in sorted(used - model.opset_imports.keys()):
@@ -84,6 +86,18 @@ def _declare(value: Value, facts: Facts, required: bool) -> None:
         if isinstance(stated := declared[axis], int) and (stated < 0 or (isinstance(dim, int) and dim != stated)):
             declared[axis] = dim if isinstance(dim, int) else None
     value.shape = declared
+
+
+def _declare_cut_dims(node: Node, facts: Facts) -> None:
+    """In opset 10 onnx infers that Slice keeps a named dim, and ONNX Runtime then shares buffers of unequal size."""
+    result = node.outputs[0]
+    before, after, dtype = facts.shape(input_at(node, 0)), facts.shape(result), facts.dtype(result)
+    if before is None or after is None or dtype is None or result.shape is not None:
+        return
+    cut = [old != new and not isinstance(old, int) for old, new in zip(before, after, strict=True)]
+    if any(cut):
+        result.type = result.type or ir.TensorType(dtype)
+        result.shape = ir.Shape([f"{result.name}_dim{axis}" if is_cut else None for axis, is_cut in enumerate(cut)])
 
 
 def _lowest_ir_version(model: ir.Model) -> int:

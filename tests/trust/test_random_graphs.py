@@ -1,6 +1,7 @@
 """Random graphs through the whole pipeline with verification off, judged here at sizes of our own."""
 
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from onnxfix import repair
 from tests.analysis.test_facts_against_runtime import assert_facts_hold
@@ -8,6 +9,16 @@ from tests.helpers import LONG, assert_close, assert_equivalent, op_types, runne
 from tests.trust.graphs import RandomGraph
 
 TARGETS = ["11", "8.2", "7.0", "8.6", "7.2", None, "8.0"]
+# Seeds of the long run that once found a fault.
+CROP_INTO_BORDER, SLICE_IN_OPSET_10, TRANSPOSE_PAIRS, TRANSPOSED_SINGLE = 1417, 1241, (238, 853), 2035
+QUICK_SEEDS = [*range(28), CROP_INTO_BORDER, SLICE_IN_OPSET_10, *TRANSPOSE_PAIRS]
+
+
+def skip_unless_loadable(model):
+    try:
+        runner(model)
+    except Fail as error:
+        pytest.skip(f"ONNX Runtime's shape inference refuses the original: {error}")
 
 
 def assert_surviving_names_hold_the_same(original, repaired, feed):
@@ -24,10 +35,11 @@ def assert_surviving_names_hold_the_same(original, repaired, feed):
         assert_close(actual[name], expected[name], name=name)
 
 
-@pytest.mark.parametrize("seed", range(1500 if LONG else 28))
+@pytest.mark.parametrize("seed", range(1500) if LONG else QUICK_SEEDS)
 def test_a_random_graph_keeps_its_meaning(seed):
     graph = RandomGraph(seed, opset=[11, 13, 17, 18][seed % 4])
     model, target = graph.build(steps=12), TARGETS[seed % len(TARGETS)]
+    skip_unless_loadable(model)
     assert_facts_hold(model, graph.feeds)
 
     result = repair(model, target=target, verify=False)
@@ -39,10 +51,11 @@ def test_a_random_graph_keeps_its_meaning(seed):
     assert repair(result.model, target=target, verify=False).model.SerializeToString() == written
 
 
-@pytest.mark.parametrize("seed", range(2000, 2400 if LONG else 2008))
+@pytest.mark.parametrize("seed", range(2000, 2400) if LONG else [*range(2000, 2008), TRANSPOSED_SINGLE])
 def test_simplifying_never_adds_transposes(seed):
     graph = RandomGraph(seed, opset=17)
     model = graph.build(steps=20)
+    skip_unless_loadable(model)
 
     result = repair(model, target="11", verify=False, skip="lower").model
 
