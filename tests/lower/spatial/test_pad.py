@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import onnxfix
-from tests.helpers import assert_equivalent, op_types, opset_of, parse, random_feed, random_floats, run
+from tests.helpers import op_types, opset_of, parse, random_feed, random_floats, run
 from tests.lower.spatial.building import (
     OLD_TARGETS,
     TARGETS,
@@ -107,7 +107,11 @@ def test_a_crop_may_reach_through_the_tensor_into_its_border(target, pads):
     result = onnxfix.repair(model, target=target, verify=False)
 
     assert result.ok
-    assert_equivalent(model, result.model, feeds=[{"x": random_floats(2, width)} for width in (1, 2, 3, 6)])
+    for x in (random_floats(2, width) for width in (1, 2, 3, 6)):
+        # numpy is the judge, since older ONNX Runtime releases cannot run the original.
+        bordered = np.pad(x, [(0, 0), np.maximum(pads, 0)], constant_values=7)
+        expected = bordered[:, max(-pads[0], 0) : min(pads[1], 0) or None]
+        np.testing.assert_array_equal(run(result.model, {"x": x})["y"], expected)
 
 
 def test_axes_are_spelled_out():
