@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -65,6 +66,10 @@ def vector(build: Builder, parts: Iterable[int | Value]) -> Value:
 
 def concat(build: Builder, parts: Sequence[Value], axis: int) -> Value:
     return parts[0] if len(parts) == 1 else build.op("Concat", *parts, axis=axis)
+
+
+def total(build: Builder, parts: Iterable[Value]) -> Value:
+    return functools.reduce(lambda left, right: build.op("Add", left, right), parts)
 
 
 def transpose(build: Builder, value: Value, perm: Iterable[int]) -> Value:

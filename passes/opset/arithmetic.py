@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 
 import numpy as np
@@ -161,7 +160,7 @@ def adapt_variadic(move: Move) -> Replacement:
         return move.write()
     if move.node.op_type in ("Max", "Min"):
         raise Decline(f"{move.node.op_type} does not broadcast below opset 8")
-    total = functools.reduce(lambda left, right: build.op("Add", left, right), parts)
+    total = idioms.total(build, parts)
     return total if move.node.op_type == "Sum" else build.op("Div", total, len(parts))
 
 

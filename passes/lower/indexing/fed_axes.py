@@ -5,9 +5,6 @@ Comparisons are written with Min and Max, because old builders take no booleans 
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable
-
 import numpy as np
 import onnx_ir as ir
 from onnx_ir import Node, Value
@@ -16,11 +13,10 @@ from onnxfix.analysis import Facts
 from onnxfix.analysis.fact import INT32_MAX, static_shape
 from onnxfix.graph import attr, input_at
 from onnxfix.operators import REDUCTIONS
+from onnxfix.passes.lower.indexing.ranks import HIGHEST_RANK
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering, need
-from onnxfix.rewrite.idioms import cast, concat, rank_of, reshape, shape_of
+from onnxfix.rewrite.idioms import cast, concat, rank_of, reshape, shape_of, total
 from onnxfix.symbolic import at_least
-
-_HIGHEST_RANK = 8
 
 
 class _Axes:
@@ -32,19 +28,19 @@ class _Axes:
         counted = build.op("Add", wide, build.op("Mul", _positive(build, build.op("Sub", 0, wide)), rank))
         self._offsets = [build.op("Sub", range(rank), axis) for axis in _entries(build, counted)]
         self.each = [_zero(build, offset) for offset in self._offsets]
-        self.chosen = _total(build, self.each)
+        self.chosen = total(build, self.each)
         self.others = build.op("Sub", 1, self.chosen)
 
     def places(self) -> Value:
         """Where each axis stands once the chosen ones are gone."""
-        before = _total(self.build, (_positive(self.build, offset) for offset in self._offsets))
+        before = total(self.build, (_positive(self.build, offset) for offset in self._offsets))
         return self.build.op("Sub", range(self.rank), before)
 
     def without_chosen(self, dims: Value) -> Value:
         build, places = self.build, self.places()
         kept = build.op("Mul", dims, self.others)
         picks = (_zero(build, build.op("Sub", places, place)) for place in range(self.rank - len(self.each)))
-        sums = [_total(build, _entries(build, build.op("Mul", kept, pick))) for pick in picks]
+        sums = [total(build, _entries(build, build.op("Mul", kept, pick))) for pick in picks]
         return concat(build, sums, 0) if sums else build.constant([], ir.DataType.INT64)
 
 
@@ -54,10 +50,6 @@ def _positive(build: Builder, numbers: Value) -> Value:
 
 def _zero(build: Builder, numbers: Value) -> Value:
     return build.op("Sub", 1, build.op("Min", build.op("Mul", numbers, numbers), 1))
-
-
-def _total(build: Builder, parts: Iterable[Value]) -> Value:
-    return functools.reduce(lambda total, part: build.op("Add", total, part), parts)
 
 
 def _count(build: Builder, vector: Value) -> int:
@@ -98,7 +90,7 @@ def slice_every_axis(node: Node, facts: Facts, build: Builder) -> Replacement:
             given = build.constant(np.clip(constant, -INT32_MAX, INT32_MAX), ir.DataType.INT64)
         entries = _entries(build, cast(build, given, ir.DataType.INT64))
         parts = [build.op("Mul", hit, entry) for hit, entry in zip(axes.each, entries, strict=True)]
-        return _total(build, [*parts, build.op("Mul", axes.others, otherwise)])
+        return total(build, [*parts, build.op("Mul", axes.others, otherwise)])
 
     steps = facts.operand(node, "steps")
     unit = steps is None or set(facts.ints(node, "steps") or ()) == {1}
@@ -134,7 +126,7 @@ def reduce_fed_axes(node: Node, facts: Facts, build: Builder) -> Replacement:
         return None
     data = input_at(node, 0)
     dims, rank = _dims_of(build, data), rank_of(build, data)
-    if 2 * rank > _HIGHEST_RANK:
+    if 2 * rank > HIGHEST_RANK:
         raise Decline("its axes are given at run time, and its rank is above 4")
     axes = _Axes(build, fed, rank)
     beyond_one = build.op("Mul", build.op("Sub", dims, 1), axes.chosen)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 from onnx_ir import DataType, Node, Value
@@ -21,7 +20,7 @@ from onnxfix.passes.lower.axes import (
     wrapped,
 )
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
-from onnxfix.rewrite.idioms import arange, cast, inverse, rank_of, shape_of, transpose
+from onnxfix.rewrite.idioms import arange, cast, inverse, rank_of, shape_of, total, transpose
 from onnxfix.symbolic import Dim
 
 
@@ -82,7 +81,7 @@ def _times(build: Builder, coordinate: Value, data: Value, axis: int, depth: int
 
 
 def _total(build: Builder, terms: Sequence[Value]) -> Value:
-    return functools.reduce(lambda left, right: build.op("Add", left, right), terms)
+    return total(build, terms)
 
 
 def gather_by_batch(build: Builder, data: Value, batch_axis: int, axis: int, indices: Value) -> Value:

@@ -12,7 +12,7 @@ from onnxfix.passes.lower.axes import Size, product, reshaped, sizes
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering, need
 from onnxfix.rewrite.idioms import rank_of, shape_of, transpose
 
-_HIGHEST_RANK = 8
+HIGHEST_RANK = 8
 
 
 @lowering("merge-transposed-dims", on=["Reshape"])
@@ -24,14 +24,14 @@ def merge_transposed_dims(node: Node, facts: Facts, build: Builder) -> Replaceme
     middle = produced_by(input_at(node, 0), "Transpose")
     if middle is None or (first := produced_by(input_at(middle, 0), "Reshape")) is None:
         return None
-    if (rank := rank_of(build, first.outputs[0])) <= _HIGHEST_RANK:
+    if (rank := rank_of(build, first.outputs[0])) <= HIGHEST_RANK:
         return None
     data, perm = input_at(first, 0), attr(middle, "perm", range(rank)[::-1])
     lengths = _sizes_after(build, first, sizes(build, data, range(rank_of(build, data))))
     wanted = [axis for axis in perm if lengths[axis] != 1]
     order = sorted(wanted)
     while order != wanted:
-        step = next(nearer for nearer in _nearer(order, wanted) if len(_runs(order, nearer)) <= _HIGHEST_RANK)
+        step = next(nearer for nearer in _nearer(order, wanted) if len(_runs(order, nearer)) <= HIGHEST_RANK)
         runs = _runs(order, step)
         stored = [run for axis in order for run in runs if run[0] == axis]
         data = reshaped(build, data, [product(build, (lengths[axis] for axis in run)) for run in stored])
