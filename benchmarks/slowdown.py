@@ -5,16 +5,12 @@ Usage: python -m benchmarks.slowdown
 
 from __future__ import annotations
 
-import os
 import time
 
 import onnx
 
 import onnxfix
-from tests.helpers import cases, random_feed
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
+from tests.helpers import cases, onnxruntime, random_feed
 
 BATCH = 16
 ROUNDS = 30
