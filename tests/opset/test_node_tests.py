@@ -15,7 +15,7 @@ from tests.trust.test_node_tests import as_array, forms, node_tests
 # With the least share of the models that must arrive, in percent.
 UP = [(7, 13, 99), (9, 11, 99), (9, 13, 99), (11, 13, 99), (13, 23, 99)]
 DOWN = [(11, 9, 90), (13, 11, 97), (17, 11, 96), (18, 13, 97), (20, 17, 95), (28, 11, 90)]
-# Function bodies written out, and infinite divisors, which the lowering of Mod states that it does not cover.
+# Function bodies written out, and Mod with infinite operands, which the tests of its lowering cover.
 LEFT_OUT = ("_expanded", "mod_float_edge_cases")
 
 
