@@ -12,9 +12,8 @@ from typing import Any
 import onnx
 from onnx import ModelProto, NodeProto
 
+from onnxfix.protos import STANDARD_DOMAINS, opset_of
 from onnxfix.runtime import process
-
-_STANDARD_DOMAINS = ("", "ai.onnx")
 
 
 @dataclass(frozen=True)
@@ -41,14 +40,11 @@ def _release() -> tuple[int, ...]:
 
 
 def _is(node: NodeProto, *op_types: str) -> bool:
-    return node.op_type in op_types and node.domain in _STANDARD_DOMAINS
-
-
-def _opset(model: ModelProto) -> int:
-    return next((entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS), 0)
+    return node.op_type in op_types and node.domain in STANDARD_DOMAINS
 
 
 def _setting(node: NodeProto, name: str) -> Any:
+    """Unlike `protos.attribute`, this passes over a function's references to its own attributes."""
     given = (attribute for attribute in node.attribute if attribute.name == name and not attribute.ref_attr_name)
     return next(map(onnx.helper.get_attribute_value, given), None)
 
@@ -65,13 +61,13 @@ def _counts_overhang(node: NodeProto, model: ModelProto) -> bool:
     return (
         _is(node, "AveragePool")
         and all(_setting(node, name) for name in ("ceil_mode", "count_include_pad"))
-        and _opset(model) < 19
+        and opset_of(model) < 19
     )
 
 
 def _miscounts_padding(node: NodeProto, model: ModelProto) -> bool:
     """The kernel of opset 19 takes one axis's padding for another's."""
-    if not (_is(node, "AveragePool") and _setting(node, "count_include_pad") and _opset(model) >= 19):
+    if not (_is(node, "AveragePool") and _setting(node, "count_include_pad") and opset_of(model) >= 19):
         return False
     padded = any(_setting(node, "pads") or ()) or _setting(node, "auto_pad") in (b"SAME_UPPER", b"SAME_LOWER")
     return padded and len(_setting(node, "kernel_shape") or ()) > 1

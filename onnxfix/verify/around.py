@@ -14,9 +14,9 @@ import onnx
 from onnx import ModelProto, NodeProto
 from onnx.helper import make_node
 
+from onnxfix import protos
 from onnxfix.runtime import RuntimeFailure
 from onnxfix.text import counted, listed, quoted
-from onnxfix.verify import protos
 from onnxfix.verify.patches import UNKNOWN_OPERATOR, operator_in
 
 _INVALID_NODE = re.compile(r'OpType: (\S+)|In Node, \(".*?", (\S+), "')

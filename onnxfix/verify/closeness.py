@@ -9,8 +9,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto
 
+from onnxfix import protos
 from onnxfix.report.verification import OutputCheck
-from onnxfix.verify import protos
 from onnxfix.verify.interface import is_float
 
 Array = NDArray[Any]

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import onnx
 
+from onnxfix import protos
 from onnxfix.errors import InputError, UsageError
 from onnxfix.report.verification import OutputCheck, Verdict, Verification
 from onnxfix.runtime import RuntimeFailure, warm_up
 from onnxfix.text import counted, listed, quoted
-from onnxfix.verify import around, closeness, protos, values
+from onnxfix.verify import around, closeness, values
 from onnxfix.verify.diagnose import Diagnosis, has_steps_on_values
 from onnxfix.verify.hints import Hints
 from onnxfix.verify.interface import Feed, Interface, Runner

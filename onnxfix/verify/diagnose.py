@@ -10,9 +10,10 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto
 
+from onnxfix import protos
 from onnxfix.report.verification import Difference, OutputCheck
 from onnxfix.runtime import RuntimeFailure
-from onnxfix.verify import closeness, protos
+from onnxfix.verify import closeness
 from onnxfix.verify.interface import Feed, Runner, is_float
 from onnxfix.verify.pair import Pair
 from onnxfix.verify.search import Trial

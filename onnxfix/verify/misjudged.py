@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from onnx import ModelProto, NodeProto
 
+from onnxfix import protos
 from onnxfix.report.verification import Verification
 from onnxfix.runtime.faults import Fault, fault_at
-from onnxfix.verify import protos
 
 
 def runtime_fault(original: ModelProto, candidate: ModelProto, result: Verification) -> str | None:

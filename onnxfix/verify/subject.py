@@ -11,10 +11,10 @@ from pathlib import Path
 
 import onnx
 
+from onnxfix import protos
 from onnxfix.errors import UsageError
 from onnxfix.io import skeleton
 from onnxfix.runtime import RuntimeFailure, Session
-from onnxfix.verify import protos
 from onnxfix.verify.interface import Feed, Runner
 from onnxfix.verify.patches import PATCHES, Patch
 from onnxfix.verify.unsigned_weights import make_weights_unsigned

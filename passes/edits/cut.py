@@ -9,6 +9,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir import Value
 
+from onnxfix import protos
 from onnxfix.errors import UsageError
 from onnxfix.graph import fed_inputs, use_count
 from onnxfix.passes.edits import ports
@@ -16,7 +17,7 @@ from onnxfix.passes.edits.ports import name_of
 from onnxfix.rewrite import Workspace
 from onnxfix.symbolic import Dim, symbols
 from onnxfix.text import listed, quoted
-from onnxfix.verify import Mapping, protos
+from onnxfix.verify import Mapping
 
 
 def cut(workspace: Workspace) -> Mapping | None:

@@ -14,9 +14,10 @@ import numpy as np
 import onnx
 from onnx.helper import make_node
 
+from onnxfix import protos
 from onnxfix.analysis.fact import Array
 from onnxfix.runtime import evaluate
-from onnxfix.verify import Mapping, protos
+from onnxfix.verify import Mapping
 from onnxfix.verify.interface import Feed, Interface, Port, Runner
 
 EFFICIENT, BATCHED, BATCHED_DYNAMIC = "EfficientNMS_TRT", "BatchedNMS_TRT", "BatchedNMSDynamic_TRT"

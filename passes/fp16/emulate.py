@@ -17,9 +17,10 @@ import onnx
 from onnx import NodeProto, TensorProto
 from onnx.helper import make_node
 
+from onnxfix import protos
 from onnxfix.errors import UsageError
 from onnxfix.runtime import evaluate
-from onnxfix.verify import closeness, protos
+from onnxfix.verify import closeness
 from onnxfix.verify.interface import Feed, is_float
 from onnxfix.verify.subject import Subject, seed_alike
 
