@@ -12,11 +12,11 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnxfix.analysis import Facts
-from onnxfix.ir.graph import fed_inputs, inputs, is_op, optional_input
+from onnxfix.ir.graph import fed_inputs, input_at, inputs, is_op
 from onnxfix.ir.traversal import upstream, walk
 from onnxfix.options.ranges import Shapes
 from onnxfix.targets.operators import STANDARD_PLUGINS
-from onnxfix.targets.rules.shape_tensors import SIZE_INPUTS, size_operands
+from onnxfix.targets.rules.shape_tensors import size_operands
 from onnxfix.targets.versions import Target
 
 Span = tuple[list[int], list[int], list[int]]
@@ -92,10 +92,9 @@ def build_settings(
 
 def size_inputs(model: ir.Model) -> list[str]:
     """The inputs whose values decide a size. TensorRT calls them shape inputs, and its profile holds their values."""
-    nodes = (node for node in walk(model.graph) if is_op(node, *SIZE_INPUTS))
-    sizes = (optional_input(node, index) for node in nodes for index in size_operands(node))
+    sizes = (input_at(node, index) for node in walk(model.graph) for index in size_operands(node))
     data_dependent = ("Shape", "Size", "NonZero", "NonMaxSuppression")
-    sources = set(upstream((size for size in sizes if size is not None), lambda node: not is_op(node, *data_dependent)))
+    sources = set(upstream(sizes, lambda node: not is_op(node, *data_dependent)))
     return [
         value.name or ""
         for value in fed_inputs(model.graph)

@@ -95,6 +95,16 @@ HALVED, BY_HALF = 'Resize<mode="linear">(x, "", s)', {"s": floats(1, 1, 0.5, 1)}
 COUNTED = "float[T,2] x, float[S] w"
 
 
+TRIPS = {"n": np.int64(4), "t": np.bool_(True)}
+
+
+def nested_loops(results, scanned, scanning):
+    """The inner loop runs as many times as the outer one has so far."""
+    inner = f"inner(int64 j, bool e, float[2,3] u) => (bool f, float[2,3] v{scanned}) {{ f = Identity(e) v = Add(u, x) {scanning} }}"
+    outer = f"d = Identity(c) {results} = Loop(i, t, s) <body = {inner}> r = Tanh(z)"
+    return f"y = Loop(n, t, x) <body = outer(int64 i, bool c, float[2,3] s) => (bool d, float[2,3] r) {{ {outer} }}>"
+
+
 def cut(start, end, step=1):
     return {"a": ints(start), "b": ints(end), "c": ints(0), "d": ints(step)}
 
@@ -399,6 +409,8 @@ EXAMPLES = [
     Example("instancenorm-float16", "7.0-8.6", HALF, "y = InstanceNormalization(x, s, s)", weights={"s": np.float16([2, 3])}, outputs="float16 y", cured="8.6"),
     Example("invalid-node", ALWAYS, DYNAMIC, "y = Conv(x, w)", weights={"w": ones(2)}),
     Example("gemm-rank", ALWAYS, "float[2,2,3] x", "y = Gemm(x, w)", 29, {"w": ones(3, 2)}),
+    Example("size-from-iteration", "", MATRIX, nested_loops("z", "", ""), weights=TRIPS),
+    Example("size-from-iteration", FROM_7, MATRIX, nested_loops("z, all", ", float[2,3] w", "w = Neg(u)"), weights=TRIPS),
     Example("size-from-iteration", FROM_7, "float[300,3] x", counting("b = Add(a, k) u = Slice(x, a, b) v = ReduceMax(u)", 299), weights=COUNTING, cured="8.6"),
     Example("size-from-iteration", FROM_7, "float[3,300] x", counting("j = Add(i, m) e = Unsqueeze(j, o) p = Concat<axis=0>(o, a) q = Concat<axis=0>(k, e) u = Slice(x, p, q) v = ReduceMax(u)", 298), weights=COUNTING, cured="rtx"),
     Example("size-from-iteration", FROM_7, "float[5,3] x", counting("b = Add(a, k) u = Slice(x, o, b) v = ReduceMax(u)", 3), weights=COUNTING, cured="8.6"),
@@ -429,6 +441,11 @@ EXAMPLES = [
     Example("slice-bounds", "", COUNTED, "n = Shape(w) y = Slice(x, a, n, c, d)", weights=cut(0, 0)),
     Example("slice-short-dim", "7.0-8.2", "float[T,2] x", "y = Slice(x, a, b, c, d)", weights=cut(2, -2), cured="8.2"),
     Example("slice-short-dim", "7.0-8.2", "float[T,2] x", "y = Slice(x, a, b, c, d)", weights=cut(6, 4, -1), cured="8.2"),
+    Example("slice-short-dim", "7.0-8.2", COUNTED, "n = Shape(w) y = Slice(x, a, n, c, d)", weights=cut(4, 0)),
+    Example("slice-short-dim", "7.0-8.2", COUNTED, "n = Shape(w) m = Sub(b, n) y = Slice(x, m, a, c, d)", weights=cut(3, 2)),
+    Example("slice-short-dim", "7.0-8.2", "float[T,2] x, int64[1] i, int64[1] j", "y = Slice(x, i, j, c, d)", weights=cut(0, 0, 2)),
+    Example("slice-short-dim", "", COUNTED, "n = Shape(w) m = Add(n, a) y = Slice(x, n, m, c, d)", weights=cut(2, 0)),
+    Example("slice-short-dim", "", COUNTED, "n = Shape(w) y = Slice(x, a, n, c, d)", weights=cut(1, 0)),
     Example("slice-short-dim", "7.0", "float[T,2] x", "y = Slice(x, a, b, c, d)", weights=cut(0, -2)),
     Example("slice-short-dim", "", "float[T,2] x", "w = Concat<axis=0>(x, x) y = Slice(w, a, b, c, d)", weights=cut(1, -1)),
     Example("loop-condition-rank", FROM_7, MATRIX, stacking("int64", "u = Cast<to=1>(go)"), weights=THRICE, cured="8.6"),

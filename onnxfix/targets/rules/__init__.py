@@ -1,7 +1,7 @@
 """The target rules, a family to a file. Importing this package registers them all."""
 
 from onnxfix.targets.rules import (
-    control_flow,
+    branches,
     convolution,
     elementwise,
     half,
@@ -9,6 +9,7 @@ from onnxfix.targets.rules import (
     indexing,
     interface,
     layout,
+    loops,
     matrix,
     memory,
     normalization,
@@ -21,6 +22,7 @@ from onnxfix.targets.rules import (
     reduction,
     resize,
     shape_tensors,
+    slicing,
     storage,
     types,
     validity,
@@ -48,9 +50,11 @@ FAMILIES = (
     matrix,
     reduction,
     layout,
+    slicing,
     indexing,
     vision,
-    control_flow,
+    branches,
+    loops,
     recurrent,
     quantization,
     memory,

@@ -1,4 +1,4 @@
-"""Slicing, gathering and scattering."""
+"""Gathering, scattering and masks."""
 
 from __future__ import annotations
 
@@ -7,10 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from onnx_ir import DataType, Node, Value
 
-from onnxfix.analysis.records import INT32_MAX, INT32_MIN, OPEN_END
-from onnxfix.analysis.shapes import Unknown, setting_dims
-from onnxfix.analysis.symbolic import Dim, at_least, bounds
-from onnxfix.ir.graph import attr, input_at, inputs, is_op, optional_input, produced_by
+from onnxfix.ir.graph import attr, input_at, inputs, is_op, produced_by
 from onnxfix.ir.operators import RESHAPES
 from onnxfix.ir.traversal import downstream, upstream
 from onnxfix.report.findings import Severity
@@ -18,157 +15,8 @@ from onnxfix.targets.constraint import Problem, Problems, constraint, setting
 from onnxfix.targets.versions import ALL, span
 from onnxfix.targets.view import View
 
-_LARGEST = (INT32_MAX, 2**63 - 1)
 _FILLING = ("Cast", "Expand", "Identity", "Mul", "Neg", "Tile", "Transpose", *RESHAPES)
 _KEEPING_INFINITY = (*_FILLING, "Add", "Concat", "Div", "Gather", "Pad", "Slice", "Split", "Sub", "Trilu", "Where")
-
-
-def _cuts(node: Node, view: View) -> Iterator[tuple[Dim | None, Dim, Dim, int]]:
-    """The length, start, end and step of each sliced dim."""
-    try:
-        starts, ends = (setting_dims(node, name, view.facts) or () for name in ("starts", "ends"))
-    except Unknown:
-        return
-    axes, steps = view.facts.ints(node, "axes", range(len(starts))), view.facts.ints(node, "steps", [1] * len(starts))
-    for axis, start, end, step in zip(axes or (), starts, ends, steps or (), strict=False):
-        yield view.dim(input_at(node, 0), axis), start, end, step
-
-
-@constraint("slice-axes-not-constant", on=["Slice"], parser="7.0-10.2", advice="Store the axes as an initializer.")
-def slice_axes_not_constant(node: Node, view: View) -> Problems:
-    """The axes must be a stored constant. Starts, ends and steps may be computed."""
-    return view.computed(node, 3, "axes", always=True)
-
-
-def _is_static_int32(node: Node, view: View) -> bool:
-    """Whether the parser of 10.0 and later works out the slice itself, by a separate path."""
-    stored = all(view.weights_in(value) & span("10+") for value in node.inputs[1:])
-    narrow = view.dtype(optional_input(node, 1)) is DataType.INT32
-    return stored and narrow and not view.dynamic_in(input_at(node, 0)) & span("10+")
-
-
-@constraint("slice-axes-missing", on=["Slice"], parser="7.0+", advice="Give the axes.")
-def slice_axes_missing(node: Node, view: View) -> Problems:
-    """From opset 10 a Slice without axes must have bounds for every dim."""
-    count, rank = view.dim(optional_input(node, 1), 0), view.rank(input_at(node, 0))
-    if optional_input(node, 3) is None and isinstance(count, int) and rank is not None and count != rank:
-        versions = span("7.0-8.6") if _is_static_int32(node, view) else ALL
-        yield Problem(f"has no axes, and bounds for only {count} of {rank} dims", versions)
-
-
-@constraint("slice-steps-missing", on=["Slice"], parser="rtx", advice="Give the steps.")
-def slice_steps_missing(node: Node, view: View) -> Problems:
-    """With stored int32 bounds for only some dims of a static tensor, TensorRT-RTX needs the steps too."""
-    if 3 <= len(node.inputs) < 5 and _is_static_int32(node, view):
-        count, rank = view.dim(input_at(node, 1), 0), view.rank(input_at(node, 0))
-        if rank is not None and count != rank:
-            yield Problem("has int32 bounds but no steps")
-
-
-@constraint("slice-int32-steps", on=["Slice"], parser="rtx", builder="10-11", advice="Make the bounds int64.")
-def slice_int32_steps(node: Node, view: View) -> Problems:
-    """The importer widens int32 starts and ends to int64, but not computed steps, and then mixes the two."""
-    steps = optional_input(node, 4)
-    if view.dtype(steps) is DataType.INT32:
-        yield Problem("has computed steps of type int32", view.tensor_in(steps), steps)
-
-
-@constraint("slice-computed-ends", on=["Slice"], parser="7.1-7.2", advice="Use one Slice for each axis.")
-def slice_computed_ends(node: Node, view: View) -> Problems:
-    """Computed ends work for one axis, or for all of them in order, and otherwise overrun a list in the parser."""
-    ends, axes = optional_input(node, 2), view.numbers(optional_input(node, 3)) or []
-    rank = view.rank(input_at(node, 0))
-    if len(axes) > 1 and rank and [axis % rank for axis in axes] != list(range(rank)):
-        yield Problem(f"has computed ends for the axes {axes}", view.tensor_in(ends), ends)
-
-
-@constraint("slice-bounds", on=["Slice"], wrong="7", advice="Bring the bounds into range; reverse with Gather.")
-def slice_bounds(node: Node, view: View) -> Problems:
-    """Bounds outside the dim are clamped wrongly, above all when the slice runs backwards.
-
-    7.1 and 7.2 get a full reversal right only with a step of -1 and the lowest integer as its end. On a
-    dynamic dim, a bound is outside unless the dim is known to be long enough. A computed bound is judged if its
-    sign is known.
-    """
-    versions = 0
-    for length, start, end, step in _cuts(node, view):
-        room = length if length is not None and view.is_known(length) else OPEN_END - 1
-        longest = int(min(bounds(room)[1], INT32_MAX))
-        early_start, early_end = (
-            bound not in (0, -1) and at_least(0, bound) and not at_least(room, -bound) for bound in (start, end)
-        )
-        if early_start or (early_end and (step < 0 or at_least(-end, min(longest + 1, OPEN_END)))):
-            versions |= span("7.0")
-        late_start = start != 0 and at_least(start, 0) and not at_least(room, start + 1)
-        if step < 0 and (late_start or (early_end and not (step == -1 and at_least(INT32_MIN, end)))):
-            versions |= span("7")
-    yield Problem("has bounds that can lie outside the dim, and are then clamped wrongly", versions)
-
-
-@constraint(
-    "slice-backwards-open",
-    on=["Slice"],
-    wrong="7.0+",
-    advice="End it at the lowest integer to reverse the dim.",
-    repairable=False,
-)
-def slice_backwards_open(node: Node, view: View) -> Problems:
-    """A backwards Slice ends at the largest integer. ONNX Runtime runs to the first element; TensorRT selects none."""
-    steps = view.numbers(optional_input(node, 4)) or []
-    if min(steps, default=1) < 0 and any(step < 0 and end in _LARGEST for _, _, end, step in _cuts(node, view)):
-        yield Problem("runs backwards to the largest integer, and selects nothing where ONNX Runtime reverses")
-
-
-@constraint(
-    "slice-empty",
-    on=["Slice"],
-    parser="8.0-8.2",
-    builder="7",
-    unknown="7.0-8.2",
-    advice="Drop the Slice and whatever reads it.",
-    repairable=False,
-)
-def slice_empty(node: Node, view: View) -> Problems:
-    """A Slice that ends before it starts gets a negative length before 8.4. 7.0 has no empty tensors at all.
-
-    A dynamic dim is judged at its greatest length.
-    """
-    for length, start, end, step in _cuts(node, view):
-        if not isinstance(start, int) or not isinstance(end, int):
-            continue
-        if length is None or not view.is_known(length):
-            continue
-        if not (kept := range(int(min(bounds(length)[1], INT32_MAX)))[start:end:step]):
-            versions = ALL if (kept.start - kept.stop) // kept.step > 0 else span("7.0")
-            if isinstance(length, int):
-                yield Problem("selects no elements", versions & span("7"), severity=Severity.BUILDER)
-                yield Problem("selects no elements", versions & span("8"), severity=Severity.PARSER)
-            else:
-                yield Problem("selects no elements of a long input", versions, severity=Severity.UNKNOWN)
-            return
-
-
-@constraint(
-    "slice-short-dim",
-    on=["Slice"],
-    unknown="7.0-8.2",
-    advice="Cut one end at a time, or state --min-shapes at which the dim is long enough.",
-    precaution=True,
-)
-def slice_short_dim(node: Node, view: View) -> Problems:
-    """The bounds of `x[2:-2]` cross where a dynamic dim is short, and before 8.4 the layer gets a negative length.
-
-    ONNX gives an empty tensor there. 7.0 has none, and gets a negative length from `x[:-2]` too.
-    """
-    for length, start, end, step in _cuts(node, view):
-        first, last = (start, end) if step > 0 else (end, -1 if at_least(start, 0) else start)
-        if isinstance(first, int) and isinstance(last, int) and -OPEN_END < last < 0 <= first < OPEN_END:
-            needed = first - last - abs(step) + 1
-            if length is not None and view.varies(length) and max(bounds(length)[0], 0) < needed <= bounds(length)[1]:
-                text = f"gets a negative length where a dynamic dim is shorter than {needed}"
-                yield Problem(text, span("7.0"), repairable=False)
-                yield Problem(text, span("7.1-8.2") if first else 0)
-                return
 
 
 @constraint(

@@ -143,15 +143,14 @@ def topk_smallest(node: Node, view: View) -> Problems:
     on=["TopK"],
     parser="rtx",
     builder="6.0+",
-    unknown="6.0-8.2",
-    note="8.6+",
+    note="6.0-8.2, 8.6+",
     advice="Lower K, or take the elements in several rounds.",
 )
 def topk_limit(node: Node, view: View) -> Problems:
     """K may be at most 3,840. A computed K that is larger fails only at run time.
 
-    Up to 8.2 the headers give 3,840 for `setK`, but 1,024 for `addTopK`, which the parser calls. From 8.4 both give
-    3,840, so the smaller number is most likely a stale comment, and `repair` leaves such a node alone.
+    Up to 8.2 the headers give 3,840 for `setK`, but 1,024 for `addTopK`, which the parser calls. That comment is
+    stale: NVIDIA's cookbook gives 3,840 for 6, 7 and 8, and mmdeploy caps K there. So it is only a note.
     """
     given = optional_input(node, 1)
     if given is not None and view.constant(given) is None:
@@ -166,7 +165,8 @@ def topk_limit(node: Node, view: View) -> Problems:
         yield Problem(text, early, severity=Severity.PARSER)
         yield Problem(text, ALL & ~early, severity=Severity.BUILDER)
     elif count > 1024:
-        yield Problem(f"has K={count:,}, where the limit may be 1,024", span("6.0-8.2"), severity=Severity.UNKNOWN)
+        text = f"has K={count:,}, above the 1,024 of one header, but within the {LARGEST_K:,} of NVIDIA's cookbook"
+        yield Problem(text, span("6.0-8.2"), severity=Severity.NOTE)
 
 
 def _length(node: Node, view: View) -> Dim:

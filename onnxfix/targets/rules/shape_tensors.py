@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from onnx_ir import DataType, Node, Value
 
 from onnxfix.analysis.symbolic import product
-from onnxfix.ir.graph import inputs, is_op, optional_input
+from onnxfix.ir.graph import input_at, inputs, is_op, optional_input
 from onnxfix.ir.traversal import downstream, subgraphs
 from onnxfix.report.findings import Severity
 from onnxfix.targets.constraint import Problem, Problems, constraint
@@ -17,7 +17,7 @@ from onnxfix.targets.view import View, shape_text, type_name
 from onnxfix.text import quoted
 
 # The inputs that become shape tensors, and the releases that take them computed.
-SIZE_INPUTS: dict[str, dict[int, str]] = {
+_SIZE_INPUTS: dict[str, dict[int, str]] = {
     "ConstantOfShape": {0: "7.0+"},
     "Expand": {1: "7.0+"},
     "Loop": {0: "7.0+"},
@@ -52,25 +52,28 @@ _FOLD = "Fold the computation, or redo it with integer operators on vectors."
 _Fault = Callable[[Node, Value], Versions]
 
 
-def size_operands(node: Node) -> dict[int, str]:
-    """The node's entry in `SIZE_INPUTS`. A trip count is a size only as the length of a scan output."""
-    return {} if node.op_type == "Loop" and len(node.outputs) <= len(node.inputs[2:]) else SIZE_INPUTS[node.op_type]
+def size_operands(node: Node) -> dict[int, Versions]:
+    """The positions of the node's inputs that are sizes, and the releases that take them computed.
 
-
-def _size_inputs(node: Node, view: View) -> Iterator[tuple[Value, Versions]]:
-    for index, versions in size_operands(node).items():
-        is_roi = node.op_type == "Resize" and index == 1 and view.opset(node) >= 11
-        value = optional_input(node, index)
-        if value is not None and not is_roi and (computed := view.tensor_in(value)):
-            yield value, span(versions) & IMPORTERS[node.op_type] & computed
+    A trip count is a size only as the length of a scan output. The second of three inputs of a Resize is its region.
+    """
+    if node.domain or (node.op_type == "Loop" and len(node.outputs) <= len(node.inputs[2:])):
+        return {}
+    region = 1 if node.op_type == "Resize" and len(node.inputs) > 2 else None
+    return {
+        index: span(versions) & IMPORTERS[node.op_type]
+        for index, versions in _SIZE_INPUTS.get(node.op_type, {}).items()
+        if index != region and optional_input(node, index) is not None
+    }
 
 
 def _trace(view: View, fault: _Fault) -> Iterator[tuple[Node | None, Value, Versions]]:
     """Walk back from every size to the first value, on each path, that is at fault, or to an input of the model."""
     reached: dict[Value, Versions] = {}
-    for node in view.nodes(*SIZE_INPUTS):
-        for value, versions in _size_inputs(node, view):
-            reached[value] = reached.get(value, 0) | versions
+    for node in view.nodes(*_SIZE_INPUTS):
+        for index, versions in size_operands(node).items():
+            value = input_at(node, index)
+            reached[value] = reached.get(value, 0) | versions & view.tensor_in(value)
     pending = [(value, versions) for value, versions in reached.items() if versions]
     while pending:
         value, versions = pending.pop()
