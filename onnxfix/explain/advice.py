@@ -2,6 +2,7 @@
 
 import re
 
+from onnxfix.explain.causes import Cause, Check
 from onnxfix.explain.command_errors import UNKNOWN_OPTION
 from onnxfix.explain.failures import Failure
 from onnxfix.explain.notices import CRASH
@@ -29,37 +30,44 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Without a model, onnx and the passes are not loaded, so what they know of operators is repeated here.
+# Without a model, onnx and the passes are not loaded, so what they know of operators is repeated here, and a test
+# compares the two.
 NEVER_IMPORTED = _names("""
     AffineGrid Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im Compress
-    ConcatFromSequence ConvInteger Det DynamicQuantizeLinear MatMulInteger MaxRoiPool MaxUnpool MelWeightMatrix
-    Multinomial NegativeLogLikelihoodLoss Optional OptionalGetElement OptionalHasElement QLinearConv QLinearMatMul
-    SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap
-    SoftmaxCrossEntropyLoss SplitToSequence StringNormalizer TfIdfVectorizer Unique
+    ConcatFromSequence ConvInteger CumProd Det DynamicQuantizeLinear ImageDecoder MatMulInteger MaxRoiPool MaxUnpool
+    MelWeightMatrix Multinomial NegativeLogLikelihoodLoss Optional OptionalGetElement OptionalHasElement QLinearConv
+    QLinearMatMul RegexFullMatch SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength
+    SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat StringNormalizer StringSplit TfIdfVectorizer Unique
 """)
 BEYOND_REPAIR = _names("""
-    Bernoulli Det MaxRoiPool Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
-    StringNormalizer TfIdfVectorizer Unique
+    Bernoulli Det ImageDecoder MaxRoiPool Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
+    RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer Unique
 """)
 CUSTOM_REWRITTEN = _names("""
-    BatchMatMulV3 BiasGelu Binarizer Bucketize DynamicSlice EmbedLayerNormalization Erfc FastGelu FusedConv FusedGemm
-    FusedMatMul GatherTopk GridPriorsTRT LinearClassifier LinearRegressor MMCVDeformConv2d MMCVInstanceNormalization
-    MMCVModulatedDeformConv2d MMCVMultiLevelRoiAlign MMCVMultiScaleDeformableAttention MMCVRoiAlign MultiHeadAttention
-    Normalizer PartitionedCall QuickGelu ReverseV2 Rint ScaledDotProductAttentionTRT Scaler
-    SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization StatefulPartitionedCall
-    TRTBatchedNMS TRTBicubicInterpolate TRTInstanceNormalization TensorScatterAdd grid_sampler
+    BatchMatMulV3 BiasGelu Binarizer Bucketize DynamicSlice EmbedLayerNormalization Erfc Expm1 FastGelu FusedConv
+    FusedGemm FusedMatMul GatherTopk GridPriorsTRT Inv LinearClassifier LinearRegressor Log1p MMCVDeformConv2d
+    MMCVInstanceNormalization MMCVModulatedDeformConv2d MMCVMultiLevelRoiAlign MMCVMultiScaleDeformableAttention
+    MMCVRoiAlign MulNoNan MultiHeadAttention Normalizer PartitionedCall PreventGradient QuickGelu ReverseV2 Rint
+    ScaledDotProductAttentionTRT Scaler SimplifiedLayerNormalization SkipLayerNormalization
+    SkipSimplifiedLayerNormalization Snapshot StatefulPartitionedCall TRTBatchedNMS TRTBicubicInterpolate
+    TRTInstanceNormalization TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TransposeMatMul
+    TruncateMod Xdivy Xlog1py Xlogy grid_sampler
 """)
 _LOAD_IT = (
     "load the library that implements it, built for this TensorRT: trtexec --plugins=LIB.so (--staticPlugins from 8.6)"
 )
 
 
+def meaning_of(cause: Cause) -> str:
+    return f"{cause.meaning} The log does not show why." if isinstance(cause.cure, Check) else cause.meaning
+
+
 def cure_for(failure: Failure) -> str | None:
     if failure.cause is None:
         return None
     if failure.cause is UNKNOWN_OPTION and (flag := _FLAG.search(failure.message)):
-        return _FLAGS.get(flag[1], failure.cause.cure)
-    return _cure_for_operator(failure.missing_op) if failure.missing_op else failure.cause.cure
+        return _FLAGS.get(flag[1], str(failure.cause.cure))
+    return _cure_for_operator(failure.missing_op) if failure.missing_op else str(failure.cause.cure)
 
 
 def _cure_for_operator(op: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onnxfix.errors import InputError
 from onnxfix.explain.abridge import Passage
-from onnxfix.explain.advice import cure_for, hint_for, worth_repairing
+from onnxfix.explain.advice import cure_for, hint_for, meaning_of, worth_repairing
 from onnxfix.explain.explanation import CanLower, Error, Explanation, Remark
 from onnxfix.explain.failures import Failure, LoggedNode
 from onnxfix.explain.forecast import forecast
@@ -32,7 +32,13 @@ _OTHER_CONVERTER = re.compile(
 # Plain words, since finding one is many times faster than matching a pattern.
 _CIRCUMSTANCES = {
     "trtexec": ("TensorRT.trtexec", "] Error[", "Engine set up failed"),
-    "build-failed": ("buildSerializedNetwork", "ailed to build", "ngine could not be created", "export failure"),
+    "build-failed": (
+        "buildSerializedNetwork",
+        "ailed to build",
+        "ngine could not be created",
+        "export failure",
+        "find any impl",
+    ),
     "random-input": ("Using random values for input", "Starting inference"),
     "dla": ("--useDLACore", "running on DLA", "[DlaLayer]"),
     "calibrating": ("calibrator.c", "Starting Calibration", "calibrateEngine"),
@@ -149,7 +155,7 @@ def _error(failure: Failure) -> Error:
         line=failure.line,
         message=failure.message,
         cause=cause.name if cause else None,
-        meaning=cause.in_full if cause else None,
+        meaning=meaning_of(cause) if cause else None,
         cure=cure_for(failure),
         hint=None if cause else hint_for(failure),
         rules=tuple(cause.rules.split()) if cause else (),
@@ -165,7 +171,7 @@ def _remarks(found: Scan) -> Iterator[Remark]:
     errors = {failure.cause.name for failure in found.failures if failure.cause}
     for cause, lines in found.notices.items():
         meaning = f"{cause.meaning} {cause.cure}".strip()
-        harmless = cause in (*HARMLESS, PLUGIN_LOOKUP) and errors.isdisjoint(cause.explains)
+        harmless = cause in (*HARMLESS, PLUGIN_LOOKUP) and errors.isdisjoint(cause.explains.split())
         yield Remark(lines[0].number, len(lines), lines[0].text, cause.name, harmless, meaning)
     alike: dict[str, list[Line]] = {}
     for line in found.other_warnings:

@@ -1,35 +1,29 @@
 """Errors in what trtexec or the builder was asked to do: flags, profiles, precisions and calibration."""
 
-from onnxfix.explain.causes import EMPTY_MODEL, Cause, Clue, any_of
+from onnxfix.explain.causes import Cause, Check, Clue
+from onnxfix.explain.checks import CALIBRATOR, EMPTY_MODEL, PARSER_RESULT
 
 UNKNOWN_OPTION = Cause(
     "unknown-option",
-    ("Unknown option",),
-    "This version of trtexec does not have that flag.",
+    "Unknown option",
+    "This version of trtexec, or of the program, does not have that flag.",
     "Remove or respell it; `trtexec --help` lists the flags of your version.",
 )
 
 COMMAND_ERRORS = (
     Cause(
         "network-without-output",
-        ("Network must have at least one output", "index < getNbInputs()", "index < getNbOutputs()"),
-        "The network has no output.",
-        "Check what parser.parse returns, and print parser.get_error(i) for each i below parser.num_errors. `onnxfix "
-        "check` finds the cause from the model alone.",
-        may_be_echo=True,
-        reasons=(
-            "Nearly always, parsing failed and the program went on to build anyway: the real error came earlier.",
-            "A network made layer by layer lacks mark_output.",
-        ),
+        "Network must have at least one output | index < getNbInputs() | index < getNbOutputs()",
+        "The network has no output, or fewer inputs or outputs than the program asks for.",
+        PARSER_RESULT,
         clues=(EMPTY_MODEL,),
+        may_be_echo=True,
     ),
     Cause(
         "shape-input-values",
-        any_of("""
-            missing values for shape input | is missing values in profile
-            input shape tensor must have optimization profile | Error in set shape values
-            Missing shape for input shape tensor | provided for shape tensor is inconsistent
-        """),
+        "missing values for shape input | is missing values in profile | "
+        "input shape tensor must have optimization profile | Error in set shape values | "
+        "Missing shape for input shape tensor | provided for shape tensor is inconsistent",
         "The values of this input are used as a size, which makes it a shape tensor: the profile needs the range of "
         "its values, and not of its shape.",
         "Call profile.set_shape_input, or give trtexec the values where the shape would stand. If it never changes, "
@@ -38,11 +32,9 @@ COMMAND_ERRORS = (
     ),
     Cause(
         "profile-missing",
-        any_of("""
-            no optimization profile has been defined | is missing dimensions in profile | mDims.d[i] >
-            Calibration profile for tensor ... cannot be found | missing shape spec at profile
-            must have optimization profile
-        """),
+        "no optimization profile has been defined | is missing dimensions in profile | "
+        "Calibration profile for tensor ... cannot be found | missing shape spec at profile | "
+        "must have optimization profile",
         "The model has dynamic dims, and the builder was not told which sizes to expect for every such input: there "
         "is no optimization profile, it is not in the config that the build uses, or it misses an input or misspells "
         "its name.",
@@ -51,43 +43,35 @@ COMMAND_ERRORS = (
     ),
     Cause(
         "shapes-for-static-model",
-        ("Static model does not take explicit shapes",),
+        "Static model does not take explicit shapes",
         "The command has shape flags, but every dim of the model is fixed.",
         "Drop --shapes, --minShapes, --optShapes and --maxShapes. For other batch sizes, free the batch first with "
         "`onnxfix repair --dynamic-batch`.",
     ),
     Cause(
         "unknown-input-name",
-        (
-            "Cannot find input tensor with name",
-            "Invalid tensor names found in --",
-            "Invalid inputs were provided to the optimization profile",
-        ),
+        "Cannot find input tensor with name | Invalid tensor names found in -- | "
+        "Invalid inputs were provided to the optimization profile",
         "A flag or the profile names a tensor that is not an input of the model.",
         "Use the model's own input name. One with a colon needs inner quotes: \"--optShapes='input:0':1x3x224x224\".",
     ),
     Cause(
         "profile-for-fixed-dim",
-        (
-            "dimensions in profile ... but ... has static dimensions",
-            "in profile ... does not match network definition",
-            "Dimension mismatch for tensor ... profile",
-        ),
-        "The profile asks for another size in a dim that is fixed (static) in the model, often the batch.",
+        "dimensions in profile ... but ... has static dimensions | in profile ... does not match network definition | "
+        "Dimension mismatch for tensor ... profile",
+        "The profile asks for another size in a dim that is fixed (static) in the model.",
         "Repeat the model's fixed dims exactly; in DeepStream, match batch-size. For other sizes, export with dynamic "
         "axes, or free the batch with `onnxfix repair --dynamic-batch`.",
     ),
     Cause(
         "profile-inconsistent",
-        any_of("""
-            do not satisfy MIN <= OPT <= MAX | dimension number ... in profile
-            Required optimization profile is invalid | optimizationProfile.cpp:: ... setDimensions
-            IOptimizationProfile::setDimensions | Must specify only --optShapes or all of
-            dimensions but profile ... has | Error in set dimensions to profile | Error in add optimization profile
-            Invalid optimization profiles for input | Shape provided for ... is inconsistent
-            Must specify only --optShapesCalib | Calibration profile is invalid | Profile is not valid
-            Error in set ... calibration profile | must satisfy MIN <= OPT
-        """),
+        "do not satisfy MIN <= OPT <= MAX | dimension number ... in profile | "
+        "Required optimization profile is invalid | optimizationProfile.cpp:: ... setDimensions | "
+        "IOptimizationProfile::setDimensions | Must specify only --optShapes or all of | "
+        "dimensions but profile ... has | Error in set dimensions to profile | Error in add optimization profile | "
+        "Invalid optimization profiles for input | Shape provided for ... is inconsistent | "
+        "Must specify only --optShapesCalib | Calibration profile is invalid | Profile is not valid | "
+        "Error in set ... calibration profile | must satisfy MIN <= OPT",
         "The shape profile is incomplete or contradicts itself or the model.",
         "Give all three shapes for each dynamic input, at its rank, without -1, with min <= opt <= max, and repeat "
         "the model's fixed dims exactly.",
@@ -95,193 +79,169 @@ COMMAND_ERRORS = (
     ),
     Cause(
         "batch-flag",
-        any_of("""
-            --batch and --maxBatch flags should not be used | dynamic shapes enabled with implicit
-            Conflicting build and inference batch | max batch ... is less than inference batch
-        """),
+        "--batch and --maxBatch flags should not be used | dynamic shapes enabled with implicit | "
+        "Conflicting build and inference batch | max batch ... is less than inference batch",
         "--batch and --maxBatch belong to implicit-batch networks. An ONNX model carries its batch as a dim.",
         "Drop them, and set the batch with --minShapes, --optShapes and --maxShapes.",
     ),
     Cause(
         "precision-flag-missing",
-        ("is not configured in the builder",),
-        "The model is quantized or in FP16, but the builder was not allowed that precision.",
+        "is not configured in the builder",
+        "A layer or tensor has a precision, from the model's types, its Q/DQ nodes or the program, that the builder "
+        "was not allowed.",
         "Add --int8 or --fp16 to trtexec, as the message says, or set the matching BuilderFlag.",
     ),
     Cause(
         "calibration-cache-rejected",
-        any_of("""
-            does not match calibrator algorithm | no scaling factors detected | open provided calibration cache file
-            in tensorScales | must have dynamic range set | Could not find scales for tensor
-            impossible to read tensor scales
-        """),
-        "INT8 is on, and the builder lacks the scale of some tensor. Either there is neither a calibrator nor Q/DQ "
-        "nodes, or the calibrator gave no batch, or its cache is missing, is for another model, or was thrown away "
-        "for its header.",
-        "`onnxfix calib create` makes a cache; `onnxfix calib check CACHE --model MODEL --target VERSION` says what "
-        "is wrong with one.",
+        "does not match calibrator algorithm | no scaling factors detected | open provided calibration cache file | "
+        "in tensorScales | must have dynamic range set | Could not find scales for tensor | "
+        "impossible to read tensor scales",
+        "INT8 is on, and the builder lacks the scale of some tensor.",
+        Check(
+            "See where the scales are meant to come from.",
+            "From nowhere, or from Q/DQ nodes that the model turns out not to have: make a cache with `onnxfix calib "
+            "create`, or build without INT8.",
+            "From a calibrator: it gave no batch. Check that it finds its data, and is set on the builder's config.",
+            "From a cache: it is missing, is for another model, or was thrown away for its header. `onnxfix calib "
+            "check CACHE --model MODEL --target VERSION` says which.",
+        ),
     ),
     Cause(
         "zero-scale",
-        ("Assertion getter(i) != 0", "Scale coefficients must all be positive"),
-        "An INT8 scale is zero or negative. A tensor or a channel of weights was all zeros during calibration, a "
-        "small scale was rounded to 0 in FP16, or the calibration cache is no valid one.",
-        "Find the scale: `onnxfix check` names it in a model, `onnxfix calib check CACHE` in a cache. Calibrate "
-        "again with real samples, or give it a small positive value.",
+        "Assertion getter(i) != 0 | Scale coefficients must all be positive",
+        "An INT8 scale is zero or negative, as it becomes for a tensor or channel that is all zeros, or when FP16 "
+        "rounds it.",
+        "Find the scale: `onnxfix check` names it in a model, `onnxfix calib check CACHE` in a cache. Calibrate again "
+        "with real samples, or give it a small positive value.",
         rules="qdq-scale",
     ),
     UNKNOWN_OPTION,
     Cause(
         "flag-value",
-        any_of("""
-            failed to parse minShapes | Incompatible load and save engine options | Unknown memory pool
-            Unknown tactic source | Tactic source must be prefixed | Unknown preview feature
-            Unknown profilingVerbosity | Unknown hardwareCompatibilityLevel | flag should not be used with ONNX
-            failed to parse --memPoolSize | Negative memory pool size | Preview features must be prefixed
-            Tactic conditional (+|-) is missing | Unknown precision constraints | Unknown runtime platform
-            Unknown allocationStrategy | Invalid --layerOutputTypes | Found invalid number of 's
-            require --useRuntime=full | requires --useRuntime=full | can only be set with -- | Multiple --minShapes
-        """),
+        "failed to parse minShapes | Incompatible load and save engine options | Unknown memory pool | "
+        "Unknown tactic source | Tactic source must be prefixed | Unknown preview feature | "
+        "Unknown profilingVerbosity | Unknown hardwareCompatibilityLevel | flag should not be used with ONNX | "
+        "failed to parse --memPoolSize | Negative memory pool size | Preview features must be prefixed | "
+        "Tactic conditional (+|-) is missing | Unknown precision constraints | Unknown runtime platform | "
+        "Unknown allocationStrategy | Invalid --layerOutputTypes | Found invalid number of 's | "
+        "require --useRuntime=full | requires --useRuntime=full | can only be set with -- | Multiple --minShapes",
         "trtexec does not take this flag's value, or not together with the other flags.",
         "`trtexec --help` gives the forms of your version. A shape is written NAME:1x3x224x224, with commas and no "
         "spaces between inputs.",
     ),
     Cause(
         "no-model-given",
-        ("Model missing or format not recognized",),
+        "Model missing or format not recognized",
         "trtexec was given no model.",
         "Write --onnx=FILE or --loadEngine=FILE, with two plain hyphens and no space around the equals sign.",
         may_be_echo=True,
     ),
     Cause(
         "input-file-size",
-        ("Unexpected file size for input file",),
+        "Unexpected file size for input file",
         "A file of --loadInputs is not the raw bytes of that input at the shape and type that the engine runs with.",
         "Give the file's shape with --shapes. `onnxfix repair --test-data DIR` writes the files and the command.",
     ),
     Cause(
         "engine-not-saved",
-        ("Cannot open engine file", "Saving engine to file failed", "Cannot write to ... engine"),
+        "Cannot open engine file | Saving engine to file failed | Cannot write to ... engine",
         "The engine's file could not be opened or written.",
         "Give --saveEngine a path in a folder that exists, that you may write to and that has room.",
         may_be_echo=True,
     ),
     Cause(
         "precision-flag-refused",
-        any_of("""
-            strongly typed ... not allowed | fp8 and int8 aren't allowed | mixed precision is allowed only
-            !config.getFlag(BuilderFlag::k ... 16 | !config.getFlag(BuilderFlag::k ... 8
-            !config.getFlag(BuilderFlag::k ... PRECISION | FP8 and INT8 precisions have been specified
-            are not supported with USE_TENSORRT_RTX | PRECISION_CONSTRAINTS cannot be set if
-        """),
+        "strongly typed ... not allowed | fp8 and int8 aren't allowed | mixed precision is allowed only | "
+        "!config.getFlag(BuilderFlag::k ... 16 | !config.getFlag(BuilderFlag::k ... 8 | "
+        "!config.getFlag(BuilderFlag::k ... PRECISION | FP8 and INT8 precisions have been specified | "
+        "are not supported with USE_TENSORRT_RTX | PRECISION_CONSTRAINTS cannot be set if",
         "The precision flags contradict each other or the network. A strongly typed network, as every one is in "
         "TensorRT-RTX, takes its precisions from the model and refuses them as flags.",
-        "Build with --stronglyTyped alone, and convert the model instead: `onnxfix repair --fp16`, or `onnxfix calib "
-        "qdq`.",
-        clues=(
-            Clue(
-                ("PRECISION_CONSTRAINTS cannot be set if",),
-                "Here both kinds of precision constraint are on, which a DLA loadable can do by itself.",
-                "Leave out --precisionConstraints, or take a newer TensorRT.",
-            ),
-        ),
+        "Drop the flag that the message names. For a strongly typed network, convert the model instead: `onnxfix "
+        "repair --fp16`, or `onnxfix calib qdq`.",
     ),
     Cause(
         "explicit-precision",
-        ("in Explicit Precision Mode",),
+        "in Explicit Precision Mode",
         "The network was created with the explicit precision flag, so that every layer needs its precision set.",
         "Create it with the explicit batch flag alone, unless the model has Q/DQ nodes.",
-        explains=("internal-fault",),
+        explains="internal-fault",
     ),
     Cause(
         "precision-constraint",
-        any_of("""
-            obeys the requested constraints | obey the requested constraints | conforms to the requested
-            setPrecision ... condition | setOutputType ... condition | cannot use precision ... computes indices
-            cannot use precision ... with weights of type | cannot use precision Half | cannot use precision Float
-            cannot use precision Int8 | incompatible with int8 precision constraints | must obey int8 precision
-        """),
+        "obeys the requested constraints | obey the requested constraints | conforms to the requested | "
+        "setPrecision ... condition | setOutputType ... condition | cannot use precision ... computes indices | "
+        "cannot use precision ... with weights of type | cannot use precision Half | cannot use precision Float | "
+        "cannot use precision Int8 | incompatible with int8 precision constraints | must obey int8 precision",
         "A precision was set on a layer that cannot have it, such as a float type on a layer that computes indices or "
         "shapes, or INT8 where there is no INT8 kernel.",
         "Set precisions only on the float layers that need it, or use --precisionConstraints=prefer.",
-        explains=("no-implementation",),
+        explains="no-implementation",
     ),
     Cause(
         "io-format",
-        any_of("""
-            number of inputIOFormats must match | number of outputIOFormats must match
-            unsupported by tensor's allowed TensorFormats | kDIRECT_IO ... no conformant implementation
-            Invalid TensorFormat | Invalid DataType | I/O formats for safe DLA
-        """),
+        "number of inputIOFormats must match | number of outputIOFormats must match | "
+        "unsupported by tensor's allowed TensorFormats | kDIRECT_IO ... no conformant implementation | "
+        "Invalid TensorFormat | I/O formats for safe DLA | <>Invalid DataType",
         "The type or format that was asked for an input or output cannot be had, or the list does not have one for "
         "each.",
         "Drop --inputIOFormats, --outputIOFormats and --directIO, or give one that the tensor can have, such as "
         "fp16:chw.",
+        unless="provided for | op combination",
     ),
     Cause(
         "calibration-failed",
-        any_of("""
-            Exception caught in get_batch | calibrator.cpp ... Assertion | calibrateEngine ... Assertion
-            is uniformly zero | network calibration failed | Calibration profile must
-            Calibrator data loader provided no data | quantization.cpp::DynamicRange | commonEmit | emit debug blob
-        """),
+        "Exception caught in get_batch | calibrator.cpp ... Assertion | calibrateEngine ... Assertion | "
+        "is uniformly zero | network calibration failed | Calibration profile must | "
+        "Calibrator data loader provided no data | quantization.cpp::DynamicRange | commonEmit | emit debug blob",
         "INT8 calibration broke off while it ran the network on the calibrator's batches.",
-        "get_batch must return one device pointer for each input, to real data of the calibration shape and type. "
-        "Or calibrate on the CPU, with `onnxfix calib create`.",
-        explains=("internal-fault", "kernel-failed"),
-        reasons=(
-            "get_batch raised an error, or its buffers are not on the GPU or not of the calibration shape and type.",
-            "A tensor was all zeros, NaN or infinite, or empty, for these data.",
-            "Memory ran out, or a plugin or TensorRT itself has a bug.",
-        ),
+        CALIBRATOR,
         clues=(
             Clue(
-                ("DynamicRange", "uniformly zero"),
+                "DynamicRange | uniformly zero",
                 "A tensor was NaN, infinite or all zeros for these data, so it has no range.",
-                "Look for such values in the batches and, with ONNX Runtime, in the model (masks often hold -inf). "
-                "Or calibrate on the CPU, with `onnxfix calib create`.",
+                "Look for such values in the batches and, with ONNX Runtime, in the model (masks often hold -inf). Or "
+                "calibrate on the CPU, with `onnxfix calib create`.",
             ),
         ),
+        explains="internal-fault kernel-failed",
     ),
     Cause(
         "dla-fault",
-        any_of("""
-            RegionType::kNVM | dlaUtils.cpp ... Error | NvMediaDla ... fail | nvmedia ... Assertion | NVDLA ... fail
-            cudla ... fail | isDLA( | DLA Error in | : DLA (
-        """),
-        "The DLA's compiler or driver failed on a part of the network that it had accepted. That is a bug or an "
-        "unstated limit of the DLA, such as its memory or the number of parts.",
-        "Build without --useDLACore to confirm it. Then put fewer layers on the DLA, or try a newer JetPack.",
+        "RegionType::kNVM | dlaUtils.cpp ... Error | NvMediaDla ... fail | nvmedia ... Assertion | NVDLA ... fail | "
+        "cudla ... fail | isDLA( | DLA Error in | : DLA (",
+        "The DLA's compiler or driver failed. That is a bug or an unstated limit of the DLA, such as its memory or "
+        "the number of parts.",
+        "Build without --useDLACore to confirm it. Then put fewer layers on the DLA, or try a newer JetPack, and "
+        "build the engine on the device that runs it.",
         vague=True,
     ),
     Cause(
         "dla-missing",
-        ("Cannot create DLA engine", "dlaCore < ... getNbDLACores", "TensorRT build with DLA disabled"),
+        "Cannot create DLA engine | dlaCore < ... getNbDLACores | TensorRT build with DLA disabled",
         "The program asks for a DLA that this device or this TensorRT does not have. Desktop GPUs and the Jetson "
         "Nano, TX2 and Orin Nano have none.",
         "Build without --useDLACore and the DLA's memory pools, or count the cores from 0.",
     ),
     Cause(
         "dla",
-        any_of("""
-            GPU fallback is not enabled | DLA requires all profiles | DLA validation failed | not supported on DLA
-            cannot run on DLA | DLA does not support | DLA Layer ... does not support
-        """),
+        "GPU fallback is not enabled | DLA requires all profiles | DLA validation failed | not supported on DLA | "
+        "cannot run on DLA | DLA does not support | DLA Layer ... does not support",
         "The DLA cannot take a layer of this network: it runs only some layers, at fixed sizes, in FP16 or INT8.",
         "Add --allowGPUFallback and --fp16, fix the dims with `onnxfix repair --shape`, or build without --useDLACore.",
     ),
     Cause(
         "safety-scope",
-        ("safety scope validation", "not supported in safety restricted mode"),
+        "safety scope validation | not supported in safety restricted mode",
         "With --safe or --restricted, TensorRT takes only some layers and plugins, at fixed sizes.",
         "Drop that flag, or replace the layer. A plugin has to be an IPluginV2IOExt.",
     ),
     Cause(
         "timing-cache",
-        ("Timing cache header mismatch", "timing cache will not be used", "setTimingCache"),
+        "Timing cache header mismatch | timing cache will not be used | setTimingCache",
         "The timing cache was refused: it is damaged, or from another GPU or TensorRT. The build can go on without it.",
         "Delete the timing cache file.",
+        explains="engine-incompatible",
         survivable=True,
-        explains=("engine-incompatible",),
     ),
 )

@@ -1,8 +1,9 @@
-"""Cut a log into messages: undo quoting, wrapping and flattening, and read each line's severity.
+"""Cut a log into messages: undo colours, quoting, wrapping and flattening, and read each line's severity.
 
 Every repetition in these patterns is bounded or unambiguous, so a hostile log costs linear time.
 """
 
+import html
 import re
 from collections.abc import Iterator
 from enum import Enum
@@ -37,6 +38,27 @@ _PREFIXES = [
     r" {0,6}\d{1,7}\t",  # cat -n
 ]
 _PREFIX = re.compile(rf"(?:(?:{'|'.join(_PREFIXES)}) ?){{1,8}}")
+# ESC as itself, or as editors, `cat -v` and string literals spell it; colour codes also turn up with no ESC left.
+_ESC = r"(?:\x1b|\u241b|\^\[|\\(?:x1[bB]|u001[bB]|033|e)|#033|ESC)"
+_TERMINAL_CODES = re.compile(
+    rf"{_ESC}\[[0-9;:?]{{0,40}}[A-Za-z]|\x1b\][^\x07\x1b\n]{{0,500}}(?:\x07|\x1b\\)|\x1b\(B"
+    r"|[\ufffd\u2190]?\[\d{1,2}(?:;\d{1,3}){0,5}m"
+)
+# What word processors and web pages do to punctuation.
+_TYPOGRAPHY = {
+    **dict.fromkeys("\u201c\u201d\u201e", '"'),
+    **dict.fromkeys("\u2018\u2019", "'"),
+    **dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " "),
+    **dict.fromkeys("\u2028\u2029\x0c\x85", "\n"),
+    **dict.fromkeys("\x00\u200b\u00ad", ""),
+    **dict.fromkeys("\u2010\u2011\u2212", "-"),
+    "\u2013": "--",
+    "\u2014": "---",
+    "\u2192": "->",
+    "\u2026": "...",
+}
+_TYPOGRAPHIC = re.compile(f"[{''.join(_TYPOGRAPHY)}]")
+_HTML_ENTITY = re.compile(r"&(?:quot|amp|gt|lt|nbsp|#\d{2,5}|#x[0-9a-fA-F]{2,4});")
 _MARKDOWN_ESCAPE = re.compile(r"\\([\[\]_*#<>-])")
 
 _STAMP = rf"\[(?:\d\d/\d\d/\d{{4}}-)?{_CLOCK}\]"
@@ -68,6 +90,11 @@ _BEGINS_A_LINE = re.compile(
 )
 _TERMINAL_WIDTHS = (80, 100, 120, 132, 160, 200)
 _WRAP_WIDTHS = range(40, 321)
+
+
+def undecorated(text: str) -> str:
+    text = _TERMINAL_CODES.sub("", _HTML_ENTITY.sub(lambda entity: html.unescape(entity[0]), text))
+    return _TYPOGRAPHIC.sub(lambda char: _TYPOGRAPHY[char[0]], text)
 
 
 def split_lines(text: str, first: int = 1) -> Iterator[Line]:

@@ -6,263 +6,219 @@ from onnxfix.explain.causes import Cause
 
 PLUGIN_LOOKUP = Cause(
     "plugin-lookup",
-    ("Attempting to import as plugin", "Attempting to check as plugin"),
+    "Attempting to import as plugin | Attempting to check as plugin",
     "The operator has no importer, and a plugin took it, as intended.",
 )
-
 TACTIC_FAILED = Cause(
     "tactic-failed",
-    (
-        "Skipping tactic ... due to exception",
-        "Skipping tactic ... due to Myelin error",
-        "Skipping tactic ... due to kernel generation",
-    ),
-    "A kernel failed while the builder tried it, for the reason that the line gives. The build goes on if another "
-    "is left.",
+    "Skipping tactic ... due to exception | Skipping tactic ... due to Myelin error | "
+    "Skipping tactic ... due to kernel generation",
+    "A kernel failed while the builder tried it, for the reason that the line gives. The build goes on if another is "
+    "left.",
     "If none is, try a newer TensorRT.",
+)
+TACTICS_SKIPPED = Cause(
+    "tactics-skipped",
+    "Some tactics do not have sufficient workspace | Skipping tactic | Tactic Device request | "
+    "Try decreasing the workspace size | insufficient to use tactic",
+    "The builder passed over some kernels, mostly for lack of memory. It matters only if none is left.",
+    explains="no-implementation workspace-too-small",
 )
 
 WARNINGS_THAT_MATTER = (
     Cause(
         "shapes-overridden",
-        ("Automatically overriding shape to", "No shapes provided; Will use shape"),
-        "No shape was given for a dynamic input, or its name was misspelt, so every dynamic dim was set to 1. "
-        "The engine takes only that size, and shape errors after this line may come from it.",
+        "Automatically overriding shape to | No shapes provided; Will use shape",
+        "No shape was given for a dynamic input, or its name was misspelt, so every dynamic dim was set to 1. The "
+        "engine takes only that size, and shape errors after this line may come from it.",
         "Give --minShapes, --optShapes and --maxShapes for that input.",
     ),
     Cause(
         "fp16-weights-out-of-range",
-        ("weights are affected by this issue: Detected finite FP32", "finite FP32 values which would overflow in FP16"),
+        "weights are affected by this issue: Detected finite FP32 | finite FP32 values which would overflow in FP16",
         "Some weights are too large for FP16 and were clipped.",
         "Compare the engine's results with FP32, or let `onnxfix repair --fp16` keep those nodes in FP32.",
     ),
     Cause(
         "fp16-layernorm",
-        ("Detected layernorm nodes in FP16", "Running layernorm after self-attention"),
+        "Detected layernorm nodes in FP16 | Running layernorm after self-attention",
         "A layer normalization written as single operators runs in FP16, where its squares can overflow.",
         "Compare the engine's results with FP32, or let `onnxfix repair --fp16` keep those nodes in FP32.",
     ),
     TACTIC_FAILED,
     Cause(
         "library-version",
-        ("TensorRT was linked against", "incompatible driver or nvrtc"),
+        "TensorRT was linked against | incompatible driver or nvrtc",
         "Another version of a CUDA library was loaded than TensorRT was built with. A small difference is usually "
         "harmless.",
         "If kernels fail, install the version that it names.",
     ),
     Cause(
         "gpu-not-answering",
-        ("Unable to determine GPU memory usage",),
+        "Unable to determine GPU memory usage",
         "CUDA did not answer. If the builder or runtime then could not be made, the process sees no GPU, the driver "
         "is too old for this TensorRT, or the GPU's memory is full.",
         "Check nvidia-smi.",
     ),
     Cause(
         "engine-of-another-gpu",
-        ("engine plan file across different models of devices",),
+        "engine plan file across different models of devices",
         "The engine was built on another model of GPU.",
         "Build it on this one.",
     ),
     Cause(
         "torch2trt-method",
-        ("Encountered known unsupported method",),
+        "Encountered known unsupported method",
         "torch2trt has no converter for this method and leaves it out, so that later layers get wrong shapes or "
         "values.",
         "Export the model to ONNX instead.",
     ),
     Cause(
         "shape-values-missing",
-        ("Values missing for input shape tensor",),
+        "Values missing for input shape tensor",
         "An input whose values are sizes was given none, so trtexec set them to 1.",
         "Give its values where its shape would stand, such as --optShapes=size:480x640.",
     ),
     Cause(
         "int8-without-calibration",
-        ("Calibrator is not being used. Users must provide dynamic range",),
+        "Calibrator is not being used. Users must provide dynamic range",
         "INT8 is on without a calibration cache. trtexec then makes up the ranges: good for timing, not for results.",
         "Pass --calib=CACHE; `onnxfix calib create` makes one.",
     ),
 )
 
-TACTICS_SKIPPED = Cause(
-    "tactics-skipped",
-    (
-        "Some tactics do not have sufficient workspace",
-        "Skipping tactic",
-        "Tactic Device request",
-        "Try decreasing the workspace size",
-        "insufficient to use tactic",
-    ),
-    "The builder passed over some kernels, mostly for lack of memory. It matters only if none is left.",
-    explains=("no-implementation", "workspace-too-small"),
-)
-
 HARMLESS = (
     Cause(
         "int64-weights",
-        ("generated with INT64 weights",),
+        "generated with INT64 weights",
         "Nearly every exported model gets the INT64 warning: TensorRT narrows such weights to INT32 by itself.",
     ),
     Cause(
         "int32-clamped",
-        ("outside the range of INT32 was clamped", "is out of range. Clamping to"),
-        "The clamped INT64 values are almost always Slice's way of saying 'to the end'. It matters only if the "
-        "model computes with numbers above 2^31, such as hashes.",
-        explains=("tensor-too-large", "negative-length"),
+        "outside the range of INT32 was clamped | is out of range. Clamping to",
+        "The clamped INT64 values are almost always Slice's way of saying 'to the end'. It matters only if the model "
+        "computes with numbers above 2^31, such as hashes.",
+        explains="tensor-too-large negative-length",
     ),
     Cause(
         "double-weights",
-        ("generated with double-typed weights",),
+        "generated with double-typed weights",
         "TensorRT narrows DOUBLE weights to FLOAT by itself.",
     ),
     Cause(
         "shape-output-type",
-        ("Output type must be INT32 for shape outputs",),
+        "Output type must be INT32 for shape outputs",
         "TensorRT keeps shape arithmetic in INT32, and says so.",
     ),
     TACTICS_SKIPPED,
     Cause(
         "dla-fallback",
-        ("DLA ... falling back to GPU", "DLA ... Switching this layer's device type to GPU"),
+        "DLA ... falling back to GPU | DLA ... Switching this layer's device type to GPU",
         "A layer that the DLA cannot take runs on the GPU.",
-        explains=("dla-fault",),
+        explains="dla-fault",
     ),
     Cause(
         "memory-cap",
-        ("Unknown embedded device detected. Using",),
+        "Unknown embedded device detected. Using",
         "TensorRT does not know this module, and estimates how much of its memory it may use.",
-        explains=("out-of-memory", "workspace-too-small"),
+        explains="out-of-memory workspace-too-small",
     ),
     Cause(
         "precision-ignored",
-        ("precision types are ignored", "obeys the requested ... using fastest"),
+        "precision types are ignored | obeys the requested ... using fastest",
         "No kernel has the precision that was asked for this layer, so it runs in another.",
     ),
     Cause(
         "second-logger",
-        ("logger passed into ... differs from one already",),
+        "logger passed into ... differs from one already",
         "TensorRT keeps the first logger that it was given.",
     ),
     Cause(
         "unused-input",
-        ("Unused Input:", "is unused or used only at compile-time"),
+        "Unused Input: | is unused or used only at compile-time",
         "Nothing reads this input's values. The engine keeps it all the same.",
     ),
     Cause(
         "types-at-build-time",
-        ("Tensor DataType is determined at build time",),
+        "Tensor DataType is determined at build time",
         "The parser set a type on an inner tensor, which the builder chooses by itself.",
     ),
     Cause(
         "speed-advice",
-        (
-            "Myelin graph with multiple dynamic values",
-            "Using default stream in enqueue",
-            "Detected invalid timing cache",
-            "kFASTER_DYNAMIC_SHAPES_0805 can help",
-        ),
+        "Myelin graph with multiple dynamic values | Using default stream in enqueue | "
+        "Detected invalid timing cache | kFASTER_DYNAMIC_SHAPES_0805 can help",
         "This is about the speed of the build or of the engine, and changes no result.",
     ),
     Cause(
         "int64-binding",
-        ("has Int64 binding",),
+        "has Int64 binding",
         "A reminder that this input or output takes 8 bytes an element from TensorRT 10 on.",
     ),
     Cause(
         "newer-ir-version",
-        ("newer ir_version",),
-        "The file format is newer than the parser. That matters only to TensorRT 6 and older, which miss weights "
-        "that are not listed as inputs, or if the opset is too new as well.",
-        explains=("undefined-input", "attribute-missing", "initializer-refused"),
+        "newer ir_version",
+        "The file format is newer than the parser. That matters only to TensorRT 6 and older, which miss weights that "
+        "are not listed as inputs, or if the opset is too new as well.",
+        explains="undefined-input attribute-missing initializer-refused",
     ),
     Cause(
         "tensor-without-scale",
-        ("Missing scale and zero-point", "Missing dynamic range for tensor"),
+        "Missing scale and zero-point | Missing dynamic range for tensor",
         "A tensor has no INT8 scale, so its layers must run in a wider type. That is normal for unnamed and integer "
         "tensors. If the model's own float tensors are listed, the calibration cache may be for another model: run "
         "`onnxfix calib check`.",
-        explains=("no-implementation", "calibration-cache-rejected", "int8-internal-fault", "internal-fault"),
+        explains="no-implementation calibration-cache-rejected int8-internal-fault internal-fault",
     ),
     Cause(
         "fp16-subnormal-weights",
-        (
-            "encountered issues when converting weights between types",
-            "please modify the weights or retrain",
-            "Check verbose logs for the list of affected weights",
-            "subnormal FP16",
-            "following issues when converted to FP16",
-        ),
+        "encountered issues when converting weights between types | please modify the weights or retrain | "
+        "Check verbose logs for the list of affected weights | subnormal FP16 | "
+        "following issues when converted to FP16",
         "Weights very near 0 lose digits in FP16, which rarely shows in the results.",
     ),
     Cause(
         "calibrator-unused",
-        ("Calibrator won't be used in explicit",),
+        "Calibrator won't be used in explicit",
         "The model's Q/DQ nodes hold its scales, so it needs no calibration.",
     ),
-    Cause("lazy-loading", ("CUDA lazy loading is not enabled",), "Lazy loading only saves memory and start-up time."),
+    Cause("lazy-loading", "CUDA lazy loading is not enabled", "Lazy loading only saves memory and start-up time."),
     Cause(
         "deprecated-flag",
-        ("flag has been deprecated", "Explicit batch dim is automatically enabled"),
+        "flag has been deprecated | Explicit batch dim is automatically enabled",
         "The flag is old, and this trtexec still accepts it.",
     ),
     Cause(
         "engine-not-built-yet",
-        ("Deserialize engine failed because file path", "deserialize engine from file", "failed, try rebuild"),
+        "Deserialize engine failed because file path | deserialize engine from file | failed, try rebuild",
         "DeepStream found no engine file from an earlier run, so it builds one.",
     ),
     Cause(
         "gstreamer-plugin",
-        ("gst-plugin-scanner ... Failed to load plugin",),
+        "gst-plugin-scanner ... Failed to load plugin",
         "GStreamer passes over an optional plugin whose libraries are not installed.",
     ),
     Cause(
         "protobuf-size",
-        ("Reading dangerously large protocol message", "The total number of bytes read was"),
+        "Reading dangerously large protocol message | The total number of bytes read was",
         "Protobuf remarks on any model over 1 GB.",
     ),
 )
 
-ECHOES = (
-    Cause(
-        "echo",
-        (
-            "enginePtr != nullptr",
-            "engine != nullptr",
-            "Assertion `engine",
-            "Assertion failed: engine",
-            "Engine could not be created",
-            "Network validation failed",
-            "Layer ... failed validation",
-            "INVALID_STATE: std::exception",
-            "Invalid Engine. Please ensure",
-            "Check failed: engine",
-            "NVDSINFER_CONFIG_FAILED",
-            "'NoneType' object has no attribute",
-            "Failed to set pipeline",
-            "Try increasing the workspace size",
-            "FAILED | Runtime:",
-            "Aborted",
-            "Assertion engine failed",
-            "Assertion plan != nullptr",
-            "context != nullptr",
-            "FAILED_EXECUTION: std::exception",
-            "FAILED_ALLOCATION: std::exception",
-            "factory function returned nullptr",
-            "Error occurred during inference",
-            "Skipping this backend strategy",
-            "Error Code 2: Internal Error (Builder failed while analyzing shapes",
-            "Builder failed while configuring INT8 mode",
-            "FAILED_EXECUTION: Unknown exception",
-            "FAILED_ALLOCATION: Unknown exception",
-            "Engine serialization failed",
-            "Inference enqueue failed",
-            "Got invalid engine",
-            "with Call id: ... failed. exit",
-            "all backend strategies failed",
-            "Attempting to access an empty engine",
-        ),
-        "",
-    ),
+ECHO = Cause(
+    "echo",
+    "enginePtr != nullptr | engine != nullptr | Assertion `engine | Assertion failed: engine | "
+    "Engine could not be created | Network validation failed | Layer ... failed validation | "
+    "INVALID_STATE: std::exception | Invalid Engine. Please ensure | Check failed: engine | NVDSINFER_CONFIG_FAILED | "
+    "'NoneType' object has no attribute | Failed to set pipeline | Try increasing the workspace size | "
+    "FAILED |Runtime: | Aborted | Assertion engine failed | Assertion plan != nullptr | context != nullptr | "
+    "FAILED_EXECUTION: std::exception | FAILED_ALLOCATION: std::exception | factory function returned nullptr | "
+    "Error occurred during inference | Skipping this backend strategy | "
+    "Error Code 2: Internal Error (Builder failed while analyzing shapes | "
+    "Builder failed while configuring INT8 mode | FAILED_EXECUTION: Unknown exception | "
+    "FAILED_ALLOCATION: Unknown exception | Engine serialization failed | Inference enqueue failed | "
+    "Got invalid engine | with Call id: ... failed. exit | all backend strategies failed | "
+    "Attempting to access an empty engine",
+    "",
 )
 
 # As the shell reports it, also in Chinese, or as an IDE does.

@@ -1,31 +1,30 @@
 """The parser's errors about one operator. The first entry that fits wins, so narrow ones come before wide ones."""
 
-from onnxfix.explain.causes import NOT_FROM_ONNX, Cause, Clue, any_of
+from onnxfix.explain.causes import Cause, Check, Clue
+from onnxfix.explain.checks import NOT_FROM_ONNX, RANKS
 
 MISSING_OPERATOR = Cause(
     "missing-operator",
-    any_of("""
-        No importer registered for op | No checker registered for op | could not find plugin | Cannot find plugin:
-        Plugin not found | UNSUPPORTED_NODE: false | [8] false | No converter registered for op
-    """),
-    "This TensorRT does not implement the operator, and no plugin of that name, version and namespace is loaded. "
-    "The parser looks for a plugin for any operator that it lacks, even a standard one of a newer opset.",
+    "No importer registered for op | No checker registered for op | could not find plugin | Cannot find plugin: | "
+    "Plugin not found | UNSUPPORTED_NODE: false | [8] false | No converter registered for op",
+    "This TensorRT does not implement the operator, and no plugin of that name, version and namespace is loaded. The "
+    "parser looks for a plugin for any operator that it lacks, even a standard one of a newer opset.",
     "A standard ONNX operator has to be written with older ones. Only a custom operator needs its plugin library "
     "loaded: trtexec --plugins=LIB.so, or --staticPlugins from 8.6.",
-    rules="unsupported-operator local-function plugin-unavailable",
-    repairable=True,
     clues=(
         Clue(
-            ("{onnxruntime}",),
+            "{onnxruntime}",
             "ONNX Runtime runs such a node with another provider, so if the session went on, this costs only speed.",
         ),
     ),
+    rules="unsupported-operator local-function plugin-unavailable",
+    repairable=True,
 )
 
 OPERATOR_ERRORS = (
     Cause(
         "standard-plugin-missing",
-        ("plugin was not found in the plugin registry", "plugin creator ... was not found in plugin registry"),
+        "plugin was not found in the plugin registry | plugin creator ... was not found in plugin registry",
         "The parser imports this operator through one of TensorRT's standard plugins, and that plugin is not loaded.",
         "Call initLibNvInferPlugins (Python: trt.init_libnvinfer_plugins) before parsing. TensorRT-RTX has no "
         "standard plugins: there the operator has to leave the model.",
@@ -35,51 +34,47 @@ OPERATOR_ERRORS = (
     MISSING_OPERATOR,
     Cause(
         "resize-scales-not-constant",
-        any_of("""
-            scales_input.is_weights() | scales.is_weights() | Resize scales must be an init
-            The scales input must be an init | <Resize> ... is a shape tensor and must have type
-            <Upsample> ... is a shape tensor and must have type | scales input must be 1D
-        """),
-        "The scales of this Upsample or Resize are computed while the model runs, or pass through another node. "
-        "This TensorRT takes them only as a stored constant, and folds nothing by itself.",
-        "Store the scales as an initializer. Exporters often compute them from the input's shape although they "
-        "are the same for every size, so dynamic dims can stay.",
+        "scales_input.is_weights() | scales.is_weights() | Resize scales must be an init | "
+        "The scales input must be an init | <Resize> ... is a shape tensor and must have type | "
+        "<Upsample> ... is a shape tensor and must have type",
+        "The scales of this Upsample or Resize are computed while the model runs, or pass through another node. This "
+        "TensorRT takes them only as a stored constant, and folds nothing by itself.",
+        "Store the scales as an initializer. Exporters often compute them from the input's shape although they are "
+        "the same for every size, so dynamic dims can stay.",
         rules="upsample-scales-not-constant resize-scales-not-constant size-from-data",
         repairable=True,
     ),
     Cause(
         "resize-mode",
-        any_of("""
-            only supports asymmetric | floor nearest_mode | round_prefer_floor nearest mode | transformationMode ==
-            transformationMode != | Assertion ... transformationMode | Unsupported coordinate transformation mode
-            cubic interpolation | pytorch_half_pixel resizing | Antialiasing is not supported | keep_aspect_ratio_policy
-            canUseLinearResize | resizing on the outermost | (nbDims >= 1) && (nbDims <= 3)
-            TensorRT only supports half_pixel | TensorRT only supports half pixel | Invalid Resize mode
-            attribute mode can only be nearest | Assertion ... mode == "nearest" | only supports resize up to last
-            <Upsample> ... scale_factors[ | <Resize> ... scale_factors[ | <Upsample> ... scales.at(0) == 1
-        """),
+        "only supports asymmetric | floor nearest_mode | round_prefer_floor nearest mode | transformationMode == | "
+        "transformationMode != | Assertion ... transformationMode | Unsupported coordinate transformation mode | "
+        "cubic interpolation | pytorch_half_pixel resizing | Antialiasing is not supported | "
+        "keep_aspect_ratio_policy | canUseLinearResize | resizing on the outermost | (nbDims >= 1) && (nbDims <= 3) | "
+        "TensorRT only supports half_pixel | TensorRT only supports half pixel | Invalid Resize mode | "
+        'attribute mode can only be nearest | Assertion ... mode == "nearest" | only supports resize up to last | '
+        "<Upsample> ... scale_factors[ | <Resize> ... scale_factors[ | <Upsample> ... scales.at(0) == 1",
         "This TensorRT lacks the way of resizing that the node asks for: its interpolation, its coordinate or "
         "rounding mode (such as align_corners), or the dims that it scales.",
-        "Use a mode or other operators that give the same values. Failing that, move to a newer TensorRT or "
-        "accept slightly different results.",
+        "Use a mode or other operators that give the same values. Failing that, move to a newer TensorRT or accept "
+        "slightly different results.",
         rules="resize-transformation resize-nearest-mode resize-cubic resize-to-one-pixel resize-leading-dims "
         "resize-antialias resize-aspect-ratio upsample-mode",
         repairable=True,
     ),
     Cause(
         "resize-empty-input",
-        ("<Resize> ... tensors().count(inputName)",),
-        "An input of this Resize, usually its unused roi, is an empty Constant. TensorRT 7.0 drops empty constants "
-        "and then misses them.",
-        "Give the node a roi that is not empty, and scales in place of sizes.",
+        "<Resize> ... tensors().count(inputName)",
+        "The parser misses an input of this Resize. TensorRT 7.0 drops empty constants, and exporters give a Resize "
+        "one as its unused roi.",
+        "Give the node a roi that is not empty, and scales in place of sizes, or take TensorRT 7.1 or later.",
         rules="empty-tensor",
         repairable=True,
     ),
     Cause(
         "axes-as-input",
-        ("Attribute not found: axes",),
+        "Attribute not found: axes",
         "TensorRT 7 needs the axes of Squeeze and Unsqueeze as an attribute. From opset 13 they are an input, and a "
-        "Squeeze may also have none.",
+        "Squeeze can have none.",
         "Take the whole model down to opset 11. Mending this node alone is not enough: TensorRT 7 reads opset 13's "
         "Softmax, Split and ReduceSum wrongly without a word.",
         rules="axes-attribute-missing",
@@ -87,7 +82,7 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "pads-as-input",
-        ("Attribute not found: pads",),
+        "Attribute not found: pads",
         "From opset 11, Pad takes its pads as an input. TensorRT 7.0 knows only the attribute.",
         "Write Pad in its opset 10 form, or merge it into the convolution after it.",
         rules="pads-attribute-missing",
@@ -95,7 +90,7 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "allowzero-missing",
-        ("Attribute not found: allowzero",),
+        "Attribute not found: allowzero",
         "TensorRT 8.0 to 8.4.1 demands the optional allowzero attribute on every Reshape from opset 14 on.",
         "Write allowzero=0 on each Reshape.",
         rules="reshape-allowzero-missing",
@@ -103,32 +98,37 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "constant-form",
-        ("Attribute not found: value", 'attrs.count("sparse_value")', "does not support the sparse_value"),
-        "A Constant holds its data in value_float, value_ints or the like. This TensorRT reads only `value`.",
+        'Attribute not found: value | attrs.count("sparse_value") | does not support the sparse_value',
+        "A Constant holds its data in value_float, value_ints, sparse_value or the like, which this TensorRT does not "
+        "read.",
         "Store the data as a tensor.",
         rules="constant-attribute",
         repairable=True,
     ),
     Cause(
         "attribute-missing",
-        ("Attribute not found:",),
-        "The parser demands an attribute that the node lacks: the model's opset is newer than this TensorRT, or "
-        "the node is a plugin and TensorRT 7 wants every one of its fields.",
-        "Lower the opset, or write the attribute out.",
+        "Attribute not found:",
+        "The parser demands an attribute that the node lacks.",
+        Check(
+            "Look at the node's operator.",
+            "It is a standard one: the model's opset is newer than this TensorRT. Lower it, or write the attribute "
+            "out.",
+            "It is a plugin: TensorRT 7 wants every one of its fields. Write them all out.",
+        ),
         rules="plugin-field-missing",
         repairable=True,
     ),
     Cause(
         "topk-k-not-constant",
-        ("input K as an initializer", "<TopK> ... is_weights()"),
-        "TopK's K is computed, often as min(k, size). TensorRT before 8.6 takes K only as a stored constant.",
+        "input K as an initializer | <TopK> ... is_weights()",
+        "TopK's K is computed, as for min(k, size). TensorRT before 8.6 takes K only as a stored constant.",
         "Store K as an initializer; that needs a size that is fixed or known to be large enough.",
         rules="topk-k-not-constant",
         repairable=True,
     ),
     Cause(
         "clip-bounds-not-constant",
-        ("Clip min value must be an init", "Clip max value", "<Clip> ... is_weights()"),
+        "Clip min value must be an init | Clip max value | <Clip> ... is_weights()",
         "A bound of this Clip is computed or left empty. TensorRT before 8.2 takes only stored constants there.",
         "Store the bounds as initializers, or write the Clip as Max and Min.",
         rules="clip-bound-not-constant empty-optional-input",
@@ -136,20 +136,18 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "if-condition-not-constant",
-        ("cond.is_weights()", "If condition must be a"),
-        "TensorRT 7 takes an If only when its condition is a stored constant. PyTorch writes an If for each "
-        "squeeze of a dynamic dim.",
+        "cond.is_weights() | If condition must be a",
+        "TensorRT 7 takes an If only when its condition is a stored constant. PyTorch writes an If for each squeeze "
+        "of a dynamic dim.",
         "Work out the condition from the shapes, and keep only the branch that runs.",
         rules="if-condition-not-constant",
         repairable=True,
     ),
     Cause(
         "pad-form",
-        any_of("""
-            mode == "constant" && value == 0 | (mode == "constant") && (value == 0 | only supports constant 0 padding
-            padding on the outer two | 2D padding | Unsupported pad mode | dynamic axes for pad | convertOnnxPadding(
-            onnx_padding | Failed to convert padding
-        """),
+        'mode == "constant" && value == 0 | (mode == "constant") && (value == 0 | only supports constant 0 padding | '
+        "padding on the outer two | 2D padding | Unsupported pad mode | dynamic axes for pad | convertOnnxPadding( | "
+        "onnx_padding | Failed to convert padding",
         "This TensorRT cannot pad in this way. Before 8.2 it pads only with zeros and only two dims; later versions "
         "still refuse some modes, axes and negative pads.",
         "Build the padding from Slice, Gather and Concat.",
@@ -158,42 +156,37 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "input-is-constant",
-        any_of("""
-            Assertion ... inputs.at( ... ).is_tensor() | tensor cannot be an initializer | input must be a tensor
-            failed: !inputs.at( ... ).is_weights()
-        """),
-        "The node is given a stored constant where this TensorRT takes only a computed tensor. The exporter left "
-        "constant arithmetic unfolded.",
+        "Assertion ... inputs.at( ... ).is_tensor() | tensor cannot be an initializer | input must be a tensor | "
+        "failed: !inputs.at( ... ).is_weights()",
+        "The node is given a stored constant where this TensorRT takes only a computed tensor.",
         "Fold the constants, so that the node goes.",
         repairable=True,
     ),
     Cause(
         "input-not-constant",
-        any_of("""
-            ).is_weights() | weights.is_weights() | required to be an initializer | must be an initializer
-            must an initializer | input as an initializer | should be initializers | should be a constant tensor
-            multi-input conv | must resolve to a build-time constant | axis is not a constant
-            does not support dynamic axes | axes.valuesKnown() | axes.allValuesKnown() | must be a build time constant
-            allowed only in explicit-quantization mode | Dynamic shape for scale tensor
-            more than one input unless network has Q/DQ | dynamic shape is not allowed for ... input tensor
-            OneHot does not support dynamic depth | dynamic shape is not supported for weights
-            must be known at build time | must be build-time constant
-            second input must not be provided if kernel weights | be a build-time constant
-        """),
+        ").is_weights() | weights.is_weights() | required to be an initializer | must be an initializer | "
+        "must an initializer | input as an initializer | should be initializers | should be a constant tensor | "
+        "multi-input conv | must resolve to a build-time constant | axis is not a constant | "
+        "does not support dynamic axes | axes.valuesKnown() | axes.allValuesKnown() | must be a build time constant | "
+        "allowed only in explicit-quantization mode | Dynamic shape for scale tensor | "
+        "more than one input unless network has Q/DQ | dynamic shape is not allowed for ... input tensor | "
+        "OneHot does not support dynamic depth | dynamic shape is not supported for weights | "
+        "must be known at build time | must be build-time constant | "
+        "second input must not be provided if kernel weights | be a build-time constant",
         "The node has an input (weights, a bias, pads, axes) that this TensorRT takes only as a stored constant, and "
         "here another node produces it. Even an Identity or a Cast in between is too much; so are weight "
         "normalization, shared weights and a dynamic kernel.",
         "Fold the value into an initializer. If it really changes from run to run, it needs other operators or a "
         "newer TensorRT.",
+        unless="failed: !inputs.at(",
         rules="conv-kernel-not-constant conv-bias-not-constant deconv-kernel-not-constant pads-not-constant "
         "axes-not-constant reduce-axes-not-constant slice-axes-not-constant split-sizes-not-constant "
         "cumsum-axis-not-constant instancenorm-not-constant nms-not-constant qdq-not-constant",
         repairable=True,
-        unless=("failed: !inputs.at(",),
     ),
     Cause(
         "instancenorm-dynamic",
-        ("InstanceNormalization does not support dynamic", "<InstanceNormalization> ... !isDynamic("),
+        "InstanceNormalization does not support dynamic | <InstanceNormalization> ... !isDynamic(",
         "TensorRT before 7.2 takes InstanceNormalization, which is also how GroupNorm is exported, only with every "
         "dim fixed.",
         "Write the normalization out with ReduceMean.",
@@ -202,18 +195,16 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "squeeze-without-axes",
-        ("Cannot infer squeeze dimensions",),
+        "Cannot infer squeeze dimensions",
         "A Squeeze without axes has an input with dynamic dims, so the parser cannot tell which dims go.",
         "Write the axes out.",
         rules="squeeze-dynamic",
     ),
     Cause(
         "needs-fixed-dims",
-        any_of("""
-            !isDynamic( | with dynamic spatial dimensions | on dynamic shapes! | for dynamically shaped tensors
-            dynamic ReverseSequence lengths | must have build-time dimensions | must only have static dimensions
-            does not support dynamic CumSum
-        """),
+        "!isDynamic( | with dynamic spatial dimensions | on dynamic shapes! | for dynamically shaped tensors | "
+        "dynamic ReverseSequence lengths | must have build-time dimensions | must only have static dimensions | "
+        "does not support dynamic CumSum",
         "This TensorRT takes the operator only when its input has fixed dims. On 7.0 that includes global pooling and "
         "pooling with ceil_mode.",
         "Use ReduceMean or ReduceMax for global pooling and explicit pads for ceil_mode, or fix the dims.",
@@ -222,21 +213,19 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "pooling-window",
-        ("allDimsGtEq(windowSize, 1)", "volume(windowSize) <"),
-        "The pooling window has 100,000 elements or more, which is over TensorRT's limit, or it is a global one over "
-        "dynamic dims, which 7.0 cannot size.",
+        "allDimsGtEq(windowSize, 1) | volume(windowSize) <",
+        "The pooling window is empty, or has 100,000 elements or more. For a global pooling it is the whole image, "
+        "and TensorRT 7.0 cannot size it over dynamic dims.",
         "Write a global pooling as ReduceMean or ReduceMax, and a large one as two smaller ones.",
         rules="global-pool-dynamic",
         repairable=True,
     ),
     Cause(
         "pooling-form",
-        any_of("""
-            dilations other than 1 | dilations[i] == 1 | indices output in MaxPool | outputs for MaxPool nodes
-            asymmetric_padding_for_AveragePool | form of the attribute pads
-            padding size is larger than or equal to the filter size | Pooling not supported padding
-            asymmetric padding for AveragePool
-        """),
+        "dilations other than 1 | dilations[i] == 1 | indices output in MaxPool | outputs for MaxPool nodes | "
+        "asymmetric_padding_for_AveragePool | form of the attribute pads | "
+        "padding size is larger than or equal to the filter size | Pooling not supported padding | "
+        "asymmetric padding for AveragePool",
         "TensorRT's pooling lacks what the node asks for. It has no dilations, no indices output and no padding as "
         "large as the window, and before 8.5 AveragePool takes few uneven pads.",
         "Drop an indices output that nothing reads; otherwise write the pooling with other operators.",
@@ -244,45 +233,10 @@ OPERATOR_ERRORS = (
         repairable=True,
     ),
     Cause(
-        "asymmetric-quantization",
-        any_of("""
-            shiftIsAllZeros | symmetric quantization | Non-zero zero point | must contains all zeros
-            only allows FP8, INT8 | operator must be all zeros | UINT8 quantization is supported only on DLA
-        """),
-        "A QuantizeLinear or DequantizeLinear is UINT8 or has a zero point that is not 0, as ONNX Runtime's "
-        "quantizer writes by default. TensorRT quantizes only symmetrically.",
-        "Quantize the float model again, to symmetric INT8 (`onnxfix calib create`, then `onnxfix calib qdq`).",
-        rules="qdq-zero-point",
-        repairable=True,
-    ),
-    Cause(
-        "quantized-weights",
-        any_of("""
-            invalid weights type of Int8 | <DequantizeLinear> ... input has type Int32
-            DequantizeLinear ... input has type Int32 | input has type Int32 but must have type FP8
-            quant ... only activation | _dq ... only activation | <Identity> ... only activation
-        """),
-        "Stored integers reach a layer that wants floats. It is an INT32 bias or INT8 weights in front of a "
-        "DequantizeLinear, where 8.x wants FLOAT weights with a QuantizeLinear too, or an INT8 zero point that passes "
-        "through an Identity, as PyTorch 1.12 writes it.",
-        "Store the bias and weights as FLOAT, and fold the Identity.",
-        rules="qdq-stored-integers",
-        repairable=True,
-    ),
-    Cause(
-        "block-quantization",
-        ("odd last dimension", "odd tensor volume", "block size is not an integer", "single blocking dimension"),
-        "A 4-bit or block-wise Q/DQ node has a shape that TensorRT cannot pack: it needs an even length, and blocks "
-        "that divide one axis.",
-        "Leave that layer unquantized, or choose a block size that divides its dim.",
-    ),
-    Cause(
         "optional-input-missing",
-        any_of("""
-            requires 3 inputs for the | <QuantizeLinear> ... inputs.size() == 3
-            <DequantizeLinear> ... inputs.size() == 3 | !isNullTensor() | <Gemm> ... _M_range_check
-            Invalid Node ... _M_range_check | what(): ... _M_range_check: __n (which is 2)
-        """),
+        "requires 3 inputs for the | <QuantizeLinear> ... inputs.size() == 3 | "
+        "<DequantizeLinear> ... inputs.size() == 3 | !isNullTensor() | <Gemm> ... _M_range_check | "
+        "_M_range_check: __n (which is 2)",
         "The node leaves out an input that ONNX makes optional and this parser does not, such as Gemm's C or a zero "
         "point.",
         "Write the input out, with its default value.",
@@ -291,10 +245,8 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "convtranspose-form",
-        any_of("""
-            asymmetrical padding for 3D deconv | <ConvTranspose> ... dilations.d[
-            <ConvTranspose> ... padding.nbDims == 2 | negative pre-padding | does not support dilated deconvolutions
-        """),
+        "asymmetrical padding for 3D deconv | <ConvTranspose> ... dilations.d[ | "
+        "<ConvTranspose> ... padding.nbDims == 2 | negative pre-padding | does not support dilated deconvolutions",
         "This TensorRT's ConvTranspose lacks that padding or dilation.",
         "Use a plain ConvTranspose, and crop its result with Slice.",
         rules="deconv-dilation deconv-output-padding deconv3d-padding",
@@ -302,7 +254,7 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "range-type",
-        ("For range operator with dynamic inputs", "input types for Range", "range operator types for start"),
+        "For range operator with dynamic inputs | input types for Range",
         "Range gets inputs of a type that this TensorRT cannot count in. Before 8.4, computed bounds must be integers.",
         "Count in integers, and cast the result.",
         rules="range-type",
@@ -310,7 +262,7 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "einsum-form",
-        ("in Einsum equation", "<Einsum> ... ellipsis", "MAX_EINSUM_NB_INPUTS"),
+        "in Einsum equation | <Einsum> ... ellipsis | MAX_EINSUM_NB_INPUTS",
         "This TensorRT does not take the Einsum's equation: capital letters, and before 10 an ellipsis or more than "
         "two inputs.",
         "Write it with MatMul, Transpose and ReduceSum.",
@@ -319,7 +271,7 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "slice-form",
-        ("starts.size() == axes.size()", "ends.size() == axes.size()", 'input_name == "axes"'),
+        'starts.size() == axes.size() | ends.size() == axes.size() | input_name == "axes"',
         "The parser cannot read this Slice: it leaves out axes or steps, or its starts and ends are computed.",
         "Write the axes and steps out, and store what is constant.",
         rules="slice-axes-missing slice-steps-missing slice-computed-ends",
@@ -327,25 +279,22 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "gather-on-shape",
-        ("Cannot perform gather on a shape tensor",),
+        "Cannot perform gather on a shape tensor",
         "The model picks a dim out of a Shape, as every x.size(0) does. TensorRT 6 cannot compute with shapes.",
         "Fix the input's dims with `onnxfix repair --shape`, which turns the shapes into constants.",
     ),
     Cause(
         "scatter-reduction",
-        ("Attribute reduction is not supported", "with reduction is not supported", "Unsupported reduction type"),
-        "This TensorRT's scatter can only overwrite, and the node has a reduction attribute.",
+        "Attribute reduction is not supported | with reduction is not supported | Unsupported reduction type",
+        "This TensorRT's scatter lacks the reduction that the node's attribute asks for.",
         "Drop reduction=none. Any other reduction needs other operators or a plugin.",
         rules="scatter-reduction",
         repairable=True,
     ),
     Cause(
         "extra-outputs",
-        (
-            "more output tensors than TRT expected",
-            "than ... outputs for ... nodes!",
-            "<Dropout> ... getOpsetVersion() < 10",
-        ),
+        "more output tensors than TRT expected | than ... outputs for ... nodes! | "
+        "<Dropout> ... getOpsetVersion() < 10",
         "The node has optional outputs, such as training statistics, that TensorRT does not compute.",
         "Drop the outputs that nothing reads, or compute them with other operators.",
         rules="extra-outputs dropout-mask",
@@ -353,80 +302,63 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "convolution-rank",
-        any_of("""
-            at least 4 dimensions are required | at least 5 dimensions are required
-            at least three non-batch dimensions | condition: nbSpatialDims == 2 | Assertion ... nbSpatialDims ==
-        """),
+        "at least 4 dimensions are required | at least 5 dimensions are required | "
+        "at least three non-batch dimensions | condition: nbSpatialDims == 2 | Assertion ... nbSpatialDims ==",
         "A convolution, pooling or scale layer gets another rank than it takes: N, C, and 2 or 3 spatial dims.",
-        "Mend any earlier error. Give the input all of N, C, H and W, and use an explicit batch with TensorRT 7 or "
-        "later. --verbose prints each node's dims.",
-        vague=True,
+        RANKS,
         clues=(NOT_FROM_ONNX,),
-        reasons=(
-            "The input lacks its batch dim, or the network's batch mode is not the parser's (6.0 drops the batch of "
-            "an explicit-batch network).",
-            "An earlier layer failed, or TensorRT lost a dim there.",
-        ),
+        vague=True,
     ),
     Cause(
         "grid-sample-rank",
-        ("addGridSample ... nbDims == 4", "<GridSample> ... nbDims == 4"),
-        "TensorRT's GridSample takes only 4-D inputs, and this one has another rank: a 5-D (volumetric) one, as a "
-        "rule.",
+        "addGridSample ... nbDims == 4 | <GridSample> ... nbDims == 4",
+        "TensorRT's GridSample takes only 4-D inputs, so no 5-D (volumetric) ones.",
         "Write it with Gather and arithmetic, or use a 3-D grid sample plugin.",
-        repairable=True,
         rules="grid-sample-rank",
+        repairable=True,
     ),
     Cause(
         "rank-too-low",
-        any_of("""
-            dimensions are required for input | input tensor cannot be a scalar | Rank of input must be at least
-            not supported for scalar input | Error Code ... must have at least ... dimensions
-        """),
-        "The node's input has fewer dims than TensorRT's layer needs, as with a Softmax of a vector or a reduction "
-        "of a scalar. It may also have lost them, to an earlier error or to an implicit batch.",
-        "Add a dim before the node, and remove it after.",
+        "dimensions are required for input | input tensor cannot be a scalar | Rank of input must be at least | "
+        "not supported for scalar input | Error Code ... must have at least ... dimensions",
+        "The node's input has fewer dims than TensorRT's layer needs.",
+        RANKS,
+        clues=(NOT_FROM_ONNX,),
         rules="vector-reduction",
         repairable=True,
         vague=True,
     ),
     Cause(
         "rank-unsupported",
-        any_of("""
-            nbDims == 4 || ... nbDims == 5 | Assertion failed: ... nbDims == 3 | Assertion failed: ... nbDims == 4
-            should be at least 3D | TensorRT only supports ... D tensors | only supports 1D, 2D or 3D
-            must be in NCHW format | must have 2 or 3 input dimensions | must be at least 3D and at most
-            must be in the NCHW format | Only 2D tensors are supported
-        """),
-        "This TensorRT takes the operator only for inputs of certain ranks, and this one has another, or lost its "
-        "rank to an earlier error.",
-        "Reshape the input to 4 dims before the node, and back after it.",
+        "nbDims == 4 || ... nbDims == 5 | should be at least 3D | TensorRT only supports ... D tensors | "
+        "only supports 1D, 2D or 3D | must be in NCHW format | must have 2 or 3 input dimensions | "
+        "must be at least 3D and at most | must be in the NCHW format | Only 2D tensors are supported",
+        "This TensorRT takes the operator only for inputs of certain ranks, and sees another here.",
+        RANKS,
+        rules="instancenorm-rank pool-rank trilu-rank",
         repairable=True,
         vague=True,
-        rules="instancenorm-rank pool-rank trilu-rank",
     ),
     Cause(
         "training-mode",
-        ("training_mode == 1", "operator with training mode", "operator in training mode"),
+        "training_mode == 1 | operator with training mode | operator in training mode",
         "A BatchNormalization or Dropout is in training mode, which TensorRT does not have.",
         "Call model.eval() before the export.",
         rules="batchnorm-training dropout-training",
     ),
     Cause(
         "old-opset",
-        ("Pre-opset 7 broadcasting", "getOpsetVersion() >= 7"),
+        "Pre-opset 7 broadcasting | getOpsetVersion() >= 7",
         "The model's opset is below 7, whose broadcasting the parser does not read.",
         "Move the model to a newer opset.",
-        repairable=True,
         rules="old-broadcasting",
+        repairable=True,
     ),
     Cause(
         "plugin-refused",
-        any_of("""
-            Could not create the plugin | Could not create plugin | Could not add the plugin layer
-            Validation failed: ... plugin/ | required attribute ... not found in plugin
-            PluginFieldCollection missing required fields
-        """),
+        "Could not create the plugin | Could not create plugin | Could not add the plugin layer | "
+        "Validation failed: ... plugin/ | required attribute ... not found in plugin | "
+        "PluginFieldCollection missing required fields",
         "The plugin was found, and it refused the node's attributes or inputs.",
         "Give the node each attribute that this version of the plugin requires, with the type that it expects.",
         rules="plugin-field-missing",
@@ -434,10 +366,8 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "recurrent-form",
-        any_of("""
-            Coupled input/forget | for the reverse pass of the | sequence_lens input | Reverse LSTM unsupported
-            within LSTM unsupported | Peephole connections
-        """),
+        "Coupled input/forget | for the reverse pass of the | sequence_lens input | Reverse LSTM unsupported | "
+        "within LSTM unsupported | Peephole connections",
         "TensorRT's LSTM, GRU and RNN lack an option that the node uses: input_forget, sequence_lens, peepholes, or "
         "other activations for the reverse direction.",
         "Export the layer without that option, or as two layers of one direction each.",
@@ -445,7 +375,7 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "nms-boxes-dynamic",
-        ("last dimension of the Boxes tensor",),
+        "last dimension of the Boxes tensor",
         "NonMaxSuppression needs boxes whose last dim is known to be 4 while parsing.",
         "Reshape the boxes with a constant 4 before the node.",
         rules="nms-shapes",

@@ -4,12 +4,14 @@ import bisect
 import re
 from collections.abc import Sequence
 
-from onnxfix.explain.builder_errors import BUILDER_ERRORS, INTERNAL_FAULT, NO_IMPLEMENTATION, WORKSPACE_TOO_SMALL
+from onnxfix.explain.builder_errors import BUILDER_ERRORS
 from onnxfix.explain.causes import Catalogue, Cause
+from onnxfix.explain.engine_errors import ENGINE_ERRORS
 from onnxfix.explain.failures import Failure
 from onnxfix.explain.lines import Line
-from onnxfix.explain.runtime_errors import RUNTIME_ERRORS
+from onnxfix.explain.machine_errors import MACHINE_ERRORS
 from onnxfix.explain.shape_errors import SHAPE_ERRORS
+from onnxfix.explain.vague_errors import INTERNAL_FAULT, NO_IMPLEMENTATION, WORKSPACE_TOO_SMALL
 
 _REACH = 200  # lines
 _ANOTHER_LAYER = re.compile(r"Computing costs for|Fastest Tactic: \S{1,30} Time: \d")
@@ -21,15 +23,15 @@ _LACK_OF_MEMORY = re.compile(
 )
 _CRASHED = re.compile(r"Skipping tactic ?.{0,60} due to (?:exception|Myelin error|oom)|GPU memory allocation error")
 _CHECK = re.compile(r"Assertion|CHECK\(|Internal|Unexpected")
-_REASONS = Catalogue(*RUNTIME_ERRORS, *SHAPE_ERRORS, *BUILDER_ERRORS, NO_IMPLEMENTATION)
+_REASONS = Catalogue(*ENGINE_ERRORS, *MACHINE_ERRORS, *SHAPE_ERRORS, *BUILDER_ERRORS, NO_IMPLEMENTATION)
 
 
 def with_reasons(failures: list[Failure], lines: Sequence[Line]) -> list[Failure]:
     for failure in failures:
-        if failure.cause and failure.cause.vague and NO_IMPLEMENTATION.fragments[0] in failure.message.lower():
+        if failure.cause and failure.cause.vague and "not find any implementation for node" in failure.message:
             end = bisect.bisect_right(lines, failure.line, key=lambda line: line.number)
             _add_reason(failure, lines[max(end - _REACH, 0) : end])
-    reasons = {name: failure for failure in reversed(failures) if failure.cause for name in failure.cause.explains}
+    reasons = {name: f for f in reversed(failures) if f.cause for name in f.cause.explains.split()}
     kept = []
     for failure in failures:
         if failure.cause and (reason := reasons.get(failure.cause.name)):

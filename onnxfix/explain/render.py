@@ -103,9 +103,7 @@ def _error(title: str, error: Error, others: Sequence[Error]) -> Iterator[str]:
     for line in filter(None, error.message.split("\n")):
         yield f"  > {printable(_shortened(line))}"
     if error.meaning:
-        meaning, *reasons = error.meaning.split("\n- ")
-        yield _paragraph(f"{_operator_note(error)}{_culprit_note(error)}{meaning}", "  Cause: ")
-        yield from (_paragraph(reason, "         - ") for reason in reasons)
+        yield _paragraph(f"{_operator_note(error)}{_culprit_note(error)}{error.meaning}", "  Cause: ")
     elif not error.message:
         yield _paragraph("The log ends before TensorRT's reason, which follows the node's dump.", "  ")
     else:
@@ -116,7 +114,9 @@ def _error(title: str, error: Error, others: Sequence[Error]) -> Iterator[str]:
     if error.found_in_model is False:
         yield _paragraph("It has no such node. Is it the model that the log was made with?", "  Model: ")
     if cure := error.cure or next((finding.advice for finding in error.findings), None):
-        yield _paragraph(cure, "  Cure:  ")
+        step, *outcomes = cure.split("\n- ")
+        yield _paragraph(step, "  Check: " if outcomes else "  Cure:  ")
+        yield from (_paragraph(outcome, "         - ") for outcome in outcomes)
     if error.lower:
         names = listed(map(quoted, error.lower))
         yield _paragraph(

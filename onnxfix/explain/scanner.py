@@ -5,22 +5,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from onnxfix.explain.builder_errors import (
-    BUILDER_ERRORS,
-    FAMILIES,
-    INTERNAL_FAULT,
-    KERNEL_SKIPPED,
-    NO_IMPLEMENTATION,
-    WORKSPACE_TOO_SMALL,
-)
+from onnxfix.explain.builder_errors import BUILDER_ERRORS
 from onnxfix.explain.causes import Catalogue, Cause
 from onnxfix.explain.command_errors import COMMAND_ERRORS
+from onnxfix.explain.engine_errors import ENGINE_ERRORS
 from onnxfix.explain.failures import Failure, LoggedNode, distinct, layer_in
 from onnxfix.explain.lines import Level, Line
+from onnxfix.explain.machine_errors import MACHINE_ERRORS, OUT_OF_MEMORY
 from onnxfix.explain.model_errors import MODEL_ERRORS
 from onnxfix.explain.notices import (
     CRASH,
-    ECHOES,
+    ECHO,
     HARMLESS,
     PLUGIN_LOOKUP,
     TACTIC_FAILED,
@@ -30,13 +25,21 @@ from onnxfix.explain.notices import (
     only_says_it_failed,
 )
 from onnxfix.explain.operator_errors import MISSING_OPERATOR, OPERATOR_ERRORS
+from onnxfix.explain.quantization_errors import QUANTIZATION_ERRORS
 from onnxfix.explain.reasons import why_skipped, with_reasons
-from onnxfix.explain.runtime_errors import OUT_OF_MEMORY, RUNTIME_ERRORS
 from onnxfix.explain.shape_errors import SHAPE_ERRORS
+from onnxfix.explain.vague_errors import (
+    FAMILIES,
+    INTERNAL_FAULT,
+    KERNEL_SKIPPED,
+    NO_IMPLEMENTATION,
+    WORKSPACE_TOO_SMALL,
+)
 
-_PARSER_ERRORS = (*OPERATOR_ERRORS, *MODEL_ERRORS)
+_PARSER_ERRORS = (*OPERATOR_ERRORS, *QUANTIZATION_ERRORS, *MODEL_ERRORS)
 _SPECIFIC_ERRORS = (
-    *RUNTIME_ERRORS,
+    *ENGINE_ERRORS,
+    *MACHINE_ERRORS,
     *_PARSER_ERRORS,
     *COMMAND_ERRORS,
     WORKSPACE_TOO_SMALL,
@@ -47,7 +50,7 @@ ERRORS = (*_SPECIFIC_ERRORS, NO_IMPLEMENTATION, INTERNAL_FAULT, *FAMILIES, KERNE
 _ERRORS = Catalogue(*_SPECIFIC_ERRORS, NO_IMPLEMENTATION)
 _LIBRARY_ERRORS = Catalogue(*(cause for cause in _SPECIFIC_ERRORS if cause not in _PARSER_ERRORS), NO_IMPLEMENTATION)
 _LAST_RESORT = Catalogue(INTERNAL_FAULT, *FAMILIES)  # Only for what is neither known nor an echo.
-_ECHOES = Catalogue(*ECHOES)
+_ECHOES = Catalogue(ECHO)
 _NOTICES = Catalogue(*WARNINGS_THAT_MATTER, *HARMLESS, PLUGIN_LOOKUP)
 _ERRORS_LOGGED_AS_WARNINGS = {"calibration-cache-rejected", "no-usable-gpu", "workspace-too-small"}
 

@@ -2,13 +2,14 @@
 
 import importlib
 import json
+import re
 
 import onnx
 import pytest
 
 from onnxfix.explain import render
-from onnxfix.explain.advice import CUSTOM_REWRITTEN, NEVER_IMPORTED
-from onnxfix.explain.causes import Catalogue
+from onnxfix.explain.advice import BEYOND_REPAIR, CUSTOM_REWRITTEN, NEVER_IMPORTED
+from onnxfix.explain.causes import Catalogue, Check
 from onnxfix.explain.notices import HARMLESS, WARNINGS_THAT_MATTER
 from onnxfix.explain.scanner import ERRORS
 from onnxfix.manager.catalog import catalog
@@ -77,7 +78,7 @@ AT_A_NODE = [
     ("rank-above-8", "Transpose", FAILED + "rank <= Dims::MAX_DIMS"),
     ("recurrent-form", "LSTM", FAILED + "ok: Coupled input/forget is unsupported"),
     ("initializer-refused", "Constant", FAILED + "convert_onnx_weights(initializer, &weights)"),
-    ("parser-allocation", "ArgMax", "Invalid Node - a std::bad_alloc"),
+    ("host-out-of-memory", "ArgMax", "Invalid Node - a std::bad_alloc"),
     ("input-is-constant", "Reshape", FAILED + "inputs.at(0).is_tensor()"),
     ("slice-form", "Slice", FAILED + "starts.size() == axes.size()"),
     ("gather-on-shape", "Gather", FAILED + 'ok && "Cannot perform gather on a shape tensor!"'),
@@ -169,10 +170,10 @@ ON_THEIR_OWN = [
     ("calibration-failed", "Tensor x is uniformly zero; network calibration failed."),
     ("dla", "Layer Pad_1 is not supported on DLA but GPU fallback is not enabled."),
     ("timing-cache", "Timing cache header mismatch"),
-    ("empty-in-concat", "C_9: all concat input tensors must have the same dimensions. Input 1 shape: [0,8]"),
+    ("dims-disagree", "C_9: all concat input tensors must have the same dimensions. Input 1 shape: [0,8]"),
     ("weights-do-not-fit", "Conv_1: kernel weights has count 18 but 9 was expected"),
     ("prelu-slope", "P_1: slope tensor must be unidirectional broadcastable to input tensor"),
-    ("matmul-mismatch", "M_1: last dimension of input0 = 8 and second to last dimension of input1 = 4 but must match."),
+    ("dims-disagree", "M_1: last dimension of input0 = 8 and second to last dimension of input1 = 4 but must match."),
     ("input-too-small", "Conv_1: spatial dimension of convolution/deconvolution output cannot be negative"),
     ("reshape-two-unknowns", "R_3: at most one dimension may be inferred"),
     ("loop-shape-changes", "L_1: inputs to IRecurrenceLayer have different dimensions."),
@@ -217,7 +218,7 @@ ON_THEIR_OWN = [
     ("negative-length", "Tensor y has axis 0 with inherently negative length. Proven upper bound is -1."),
     ("engine-not-loaded", "Error Code 4: Internal Error (Engine deserialization failed.)"),
     ("dla-missing", "Cannot create DLA engine, 0 not available"),
-    ("shape-tensor-length", "Range_1: shape tensor must have build-time extent"),
+    ("shape-tensor-producer", "Range_1: shape tensor must have build-time extent"),
     ("weights-missing", "Network.cpp::addScale::9, condition: shift.count > 0 ? (shift.values != nullptr) : true"),
     ("weights-shared", "Weights of same values but of different types are used in the network!"),
     ("shape-not-computed", "Error while computing output extent of node Concat_1."),
@@ -249,6 +250,7 @@ ON_THEIR_OWN = [
     ("no-usable-gpu", "Error Code 2: Internal Error (Assertion major >= 0 && major < 10 failed. )"),
     ("internal-fault", "Error Code 2: Internal Error (Assertion !isInFlight(p.second.symbolicRep) failed. )"),
     ("type-not-allowed", "Cast_3: cannot use precision Int32 for layer that computes boolean values"),
+    ("call-arguments", "TypeError: add_slice(): incompatible function arguments. 1. (self: tensorrt.INetwork)"),
     ("explicit-precision", "All output tensors from P require precision to be set in Explicit Precision Mode."),
 ]
 NOT_THE_CAUSE = [
@@ -272,9 +274,9 @@ def test_each_known_error_has_a_case_here_and_a_name_of_its_own():
 
 
 def test_every_fragment_finds_a_cause():
-    lost = [text for cause in ERRORS for text in cause.fragments if not Catalogue(cause).recognise(text)]
+    lost = [text for cause in ERRORS for text in cause.signs.split(" | ") if not Catalogue(cause).recognise(text)]
 
-    assert lost == []
+    assert lost == [""]  # kernel-skipped, which the scanner chooses
 
 
 def test_the_rules_that_errors_point_to_exist():
@@ -446,11 +448,58 @@ def test_a_message_broken_after_its_code_is_one_error():
     assert causes(log) == ["engine-incompatible"]
 
 
-def test_a_message_with_several_reasons_lists_them():
+def test_a_message_with_several_reasons_gets_a_check_and_no_cure():
     text = render(explain("[E] R_3: reshape changes volume. Reshaping [2,8] to [1,8]."))
 
-    assert "Possible reasons:\n         - The exporter wrote a fixed batch" in text
-    assert "\n         - A node further up got a wrong shape" in text
+    assert "\n  Check: Run the model in ONNX Runtime" in text
+    assert "\n         - It runs: TensorRT misjudged a shape" in text
+    assert "Cure:" not in text
+
+
+def test_what_is_stated_as_the_cause_holds_no_guess():
+    stated = [text for cause in ERRORS for text in (cause.meaning, *(clue.adds for clue in cause.clues))]
+    guess = re.compile(
+        r"\b(?:usually|typically|often|mostly|as a rule|nearly always|perhaps|probably|likely|may)\b", re.I
+    )
+
+    assert [text for text in stated if guess.search(text)] == []
+
+
+def test_each_check_tells_a_few_outcomes_apart():
+    cures = [part.cure for cause in ERRORS for part in (cause, *cause.clues)]
+    checks = [cure for cure in cures if isinstance(cure, Check)]
+
+    assert {len(check.outcomes) for check in checks} == {2, 3, 4}
+    assert [outcome for check in checks for outcome in check.outcomes if ": " not in outcome] == []
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ("Cuda failure: 700", "gpu-fault"),
+        ("a.cpp (25) - Cuda Error in nvinfer1::rt::run: 33", "cuda-context"),
+        ("Error Code 1: Myelin (CUDA error209)", "gpu-architecture"),
+        ("CUDA initialization failure with error 2.", "out-of-memory"),
+        ("Cuda failure: 7000", "kernel-failed"),
+    ],
+)
+def test_a_bare_cuda_code_counts_as_its_words(message, cause):
+    assert causes(f"[E] {message}") == [cause]
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ("Invalid data type provided for BatchNormalization", "type-not-allowed"),
+        ("For range operator types for start, limit, and delta must be identical.", "mixed-types"),
+        ("The scales input must be 1D.", "invalid-node"),
+        ("Failed to convert the depth to a scalar.", "invalid-node"),
+        (f"{FAILED}inputs[0].nbDims == 4", "plugin-failed"),
+        ("Out of memory: Killed process 7 (trtexec)", "host-out-of-memory"),
+    ],
+)
+def test_a_message_is_not_taken_for_one_that_shares_its_words(message, cause):
+    assert causes(f"[E] {message}") == [cause]
 
 
 def test_later_errors_and_warnings_are_not_judged_while_the_first_error_is_unknown():
@@ -509,15 +558,15 @@ BAD_ADDRESS = "Error Code 1: Cuda Runtime (an illegal memory access was encounte
         ("[E] The engine plan file is generated on an incompatible device", "another model of GPU", "version"),
         (f"[W] Automatically overriding shape to: 1x3x1x1\n[E] {SIZES_CLASH}", "was given no shape", "exporter"),
         (f"ERROR: [Torch-TensorRT] - {SIZES_CLASH}", "converter", "onnxfix"),
-        (f"{STAMP} [E] Error[1]: {BAD_ADDRESS}", "A bug in TensorRT", "your program"),
-        (f"[E] {BAD_ADDRESS}", "your program", "driver"),
+        (f"{STAMP} [E] Error[1]: {BAD_ADDRESS}", "a bug in TensorRT", "your program"),
+        (f"[E] {BAD_ADDRESS}", "your program", "small model"),
         (f"[5] {FAILED}tensors.count(input_name)", "TensorRT 6", "empty"),
-        ("[E] Cudnn (CUDNN_STATUS_EXECUTION_FAILED)\n[E] failed to build CUDA engine", "The driver", "thread"),
+        ("[E] Cudnn (CUDNN_STATUS_EXECUTION_FAILED)\n[E] failed to build CUDA engine", "the driver", "thread"),
         ("[E] Q_7_quantize_scale_node: shift weights has count 64 but 3 was expected", "Q/DQ", "layout"),
         ("[E] Assertion !impls.empty() failed. N_1 has no runners that implement it", "lacks the layer", "memory"),
         (f"[I] Using random values for input x\n[E] {BAD_ADDRESS}", "random data", "your program"),
         (f"[I] Starting Calibration.\n[E] {BAD_ADDRESS}", "calibrator's buffers", "Threads"),
-        (f"[W] Layers running on DLA\n{NO_KERNEL}", "The DLA cannot", "driver"),
+        (f"[W] Layers running on DLA\n{NO_KERNEL}", "the DLA cannot", "driver"),
         ("[E] IExecutionContext::enqueueV3: Internal Error (Assertion n > 0 failed.)", "when it ran", "--fp16"),
         ("[E] engine plan file is not compatible: expecting library version 5.1.5 got 0.0.0", "damaged", "pip"),
     ],
@@ -525,7 +574,7 @@ BAD_ADDRESS = "Error Code 1: Cuda Runtime (an illegal memory access was encounte
 def test_a_clue_takes_the_place_of_the_other_reasons(log, said, not_said):
     (error,) = explain(log).errors
 
-    assert said in error.meaning
+    assert said in error.meaning + error.cure
     assert not_said not in error.meaning + error.cure
 
 
@@ -549,8 +598,11 @@ def test_repair_is_offered_only_where_it_may_help(log, offered):
 def test_the_operators_that_the_advice_names_are_as_it_says():
     rewritten = {name.rpartition("::")[2] for step in catalog() for rule in step.rules for name in rule.on}
     rewritten.update(op for step in catalog() for op in step.supplies)
+    standard = {op.name for op in onnx.defs.get_all_schemas_with_history() if not op.domain and op.since_version <= 23}
 
     assert CUSTOM_REWRITTEN - rewritten == set()
+    assert (rewritten | standard) - {*CUSTOM_REWRITTEN, *NEVER_IMPORTED, *IMPORTERS} == {"*"}
+    assert BEYOND_REPAIR & rewritten == {"Bernoulli", "RandomNormalLike", "RandomUniformLike"}  # into other random ones
     assert [op for op in NEVER_IMPORTED if op in IMPORTERS or not onnx.defs.has(op)] == []
 
 
@@ -583,15 +635,15 @@ def test_a_plugin_that_the_compiler_refuses_is_not_put_down_to_a_loop():
 
 @pytest.mark.parametrize(
     ("prefix", "said"),
-    [("[myelinBuilder.cpp::build::9]", "A bug in TensorRT"), ("[trt_builder.cpp:30]", "your program")],
+    [("[myelinBuilder.cpp::build::9]", "a bug in TensorRT"), ("[trt_builder.cpp:30]", "your program")],
 )
 def test_a_programs_own_file_name_does_not_tell_the_stage(prefix, said):
     (error,) = explain(f"[E] {prefix} Error Code 1: Cuda Runtime (misaligned address)").errors
 
-    assert said in error.meaning.splitlines()[1]
+    assert said in error.cure
 
 
-def test_a_list_of_reasons_says_that_the_log_does_not_choose():
+def test_a_check_says_that_the_log_does_not_choose():
     assert "The log does not show why." in explain(NO_KERNEL).errors[0].meaning
 
 

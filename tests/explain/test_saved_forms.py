@@ -11,7 +11,7 @@ import pytest
 
 from onnxfix.errors import InputError
 from onnxfix.explain import abridge, render, saved
-from onnxfix.explain.saved import rtf_to_text
+from onnxfix.explain.documents import text_in
 from tests.explain import logs
 from tests.explain.logs import explain
 from tests.helpers import FIRE_MODEL, LONG
@@ -106,7 +106,7 @@ def test_a_windows_path_is_not_taken_for_escapes():
 def test_rtf_characters_of_other_scripts():
     document = r"{\rtf1\ansi\ansicpg936 \'be\'ed \u21367? \uc0\u-10179 \u-8704 \{x\}\tab y}"
 
-    assert rtf_to_text(document) == "卷 卷 \U0001f600{x}\ty"
+    assert text_in(document, document) == "卷 卷 \U0001f600{x}\ty"
 
 
 @pytest.mark.parametrize(

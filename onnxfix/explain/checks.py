@@ -1,0 +1,98 @@
+"""The checks and clues that several causes share."""
+
+from onnxfix.explain.causes import Check, Clue
+
+NOT_FROM_ONNX = Clue(
+    "{not-onnx}",
+    "This network was not parsed from ONNX, so a converter or the program made its layers.",
+    "Check that the converter or program suits this model, its weights (variant, number of classes) and this input "
+    "size. Update it, keep that operator out of it, or go through ONNX instead.",
+)
+EMPTY_MODEL = Clue(
+    "{empty-model}",
+    "The parser read no model: the ONNX file is missing or empty.",
+    "Check the file's path and size.",
+)
+
+MODEL_OR_TENSORRT = Check(
+    "Run the model in ONNX Runtime.",
+    "It fails there too: the model is invalid, as the exporter, a simplifier or a script left it. Export it again; "
+    "`onnxfix check` names the node.",
+    "It runs: TensorRT misjudges a shape here or further up, or lacks this form of the node. Fold the constants and "
+    "shapes with `onnxfix repair` (with --shape, if that is not enough), or try a newer TensorRT.",
+)
+SIZES = Check(
+    "Run the model in ONNX Runtime at the same input shapes (for a build, the profile's min, opt and max).",
+    "It runs only at the size of its export: the exporter wrote a fixed batch, length or image size into it. Keep to "
+    "that size, or export with dynamic axes (`onnxfix repair --dynamic-batch` frees the batch).",
+    "It fails at these or at all sizes: the shapes do not suit it (too small, too long, no multiple of its stride, "
+    "unequal batches), or the exporter or a script made it wrongly. Mend the shapes or the model.",
+    "It runs: TensorRT misjudged a shape further up, or one depends on the data. Fold the shape arithmetic with "
+    "`onnxfix repair --shape`, or try a newer TensorRT.",
+    "There is no ONNX model: the converter or program made a layer wrongly, or for another size. Print each one's "
+    "dims.",
+)
+NO_SHAPE_GIVEN = Clue(
+    "{shapes-overridden}",
+    "trtexec was given no shape, and set each dynamic dim to 1.",
+    "Give real sizes with --minShapes, --optShapes and --maxShapes.",
+)
+SIZE_CLUES = (
+    NO_SHAPE_GIVEN,
+    NOT_FROM_ONNX,
+    Clue("{parsing}", cure=MODEL_OR_TENSORRT),
+)
+RANKS = Check(
+    "Compare the rank of the node's input in the model with the one that --verbose prints.",
+    "They agree: TensorRT lacks this form, or the input was exported without one of N, C, H and W. Reshape it before "
+    "the node, and back after it.",
+    "They differ: TensorRT lost a dim, to an earlier error, a node that it misread, or an implicit batch. Mend the "
+    "first error, fold the shapes with `onnxfix repair`, and use TensorRT 7 or later with an explicit batch.",
+)
+PARSER_RESULT = Check(
+    "Check what parser.parse returns, and print parser.get_error(i) for each i below parser.num_errors.",
+    "It failed: the program went on to build anyway, and that error is the real one. `onnxfix check` finds it from "
+    "the model alone.",
+    "It succeeded, or there is no parser: the model or the program declares none. Call add_input and mark_output.",
+)
+
+SAME_WITH_TRTEXEC = "Do the same with trtexec, at the same shapes: --loadEngine to run the engine, --onnx to build it."
+FAILS_TOO = (
+    "It fails too: a bug in a plugin or in TensorRT, or a driver or CUDA that does not match. Test any plugin alone, "
+    "and try a newer TensorRT."
+)
+INSTALLATION = Check(
+    "Build a small model with trtexec, and watch nvidia-smi.",
+    "It fails too: the driver, CUDA, cuBLAS or cuDNN does not match this TensorRT or this GPU, or the GPU's memory is "
+    "full. Free it, or install matching versions; NVIDIA's container has a set.",
+    "Only the small one builds: a bug in TensorRT or in a plugin, or memory is short. Test any plugin alone, lower "
+    "--maxShapes, and try a newer TensorRT.",
+)
+CALIBRATOR = Check(
+    "Build with trtexec --int8 and no calibrator.",
+    "It builds: the calibrator's buffers are wrong, or its data leave a tensor empty. get_batch must return a device "
+    "pointer for each input, to real data of the calibration shape and type. Or calibrate on the CPU, with `onnxfix "
+    "calib create`.",
+    "It fails too: memory is short, or a plugin or TensorRT has a bug. Lower the batch, or try a newer TensorRT.",
+)
+PROGRAM = Check(
+    SAME_WITH_TRTEXEC,
+    "It works: the fault is in your program. Every input and output binding needs a buffer on this GPU, of its full "
+    "size and type, and indices in the data must be in range. Each thread needs its own execution context, under the "
+    "CUDA context that made the engine (PyCUDA beside PyTorch makes a second).",
+    FAILS_TOO,
+)
+# CUDA reports a fault in the same words whoever caused it, so the stage tells more than the message.
+STAGE_CLUES = (
+    Clue("{calibrating}", "It happened during INT8 calibration.", CALIBRATOR),
+    Clue(
+        "{random-input}",
+        "trtexec was running the engine on random data.",
+        Check(
+            "Feed real data, with --loadInputs.",
+            "It works: the model uses some of its input as indices or sizes.",
+            FAILS_TOO,
+        ),
+    ),
+    Clue("{building} | {build-failed} | {trtexec}", cure=INSTALLATION),
+)

@@ -1,0 +1,39 @@
+"""CUDA's own words for the errors that programs print as bare numbers."""
+
+import re
+
+# Where there are two numbers, the first is that of CUDA before 10.1.
+_NUMBERS = {
+    "invalid argument": (11, 1),
+    "out of memory": (2,),
+    "unknown error": (30, 999),
+    "invalid resource handle": (33, 400),
+    "driver is a stub library": (34,),
+    "driver version is insufficient": (35,),
+    "no CUDA-capable device": (38, 100),
+    "busy or unavailable": (46,),
+    "no kernel image is available": (48, 209),
+    "device-side assert triggered": (59, 710),
+    "illegal instruction was encountered": (73, 715),
+    "misaligned address": (74, 716),
+    "illegal memory access": (77, 700),
+    "invalid device function": (98,),
+    "invalid device ordinal": (101,),
+    "invalid device context": (201,),
+    "unsupported toolchain": (222,),
+    "launch timed out": (702,),
+    "context is destroyed": (709,),
+    "unspecified launch failure": (719,),
+    "unsupported display driver / cuda driver combination": (803,),
+    "forward compatibility was attempted": (804,),
+}
+_WORDS = {str(number): words for words, numbers in _NUMBERS.items() for number in numbers}
+_CODE = re.compile(
+    r"(?:C(?:uda|UDA) (?:[Rr]untime |initialization )?(?:[Ee]rror|[Ff]ailure)(?: with error| code| in [^\s]{1,120}?:)?"
+    r"|Myelin \(Error|synchronize failed \()[:= ]{0,3}(\d{1,3})\b"
+)
+
+
+def with_cuda_error_named(message: str) -> str:
+    code = _CODE.search(message)
+    return f"{message} CUDA ({_WORDS[code[1]]})" if code and code[1] in _WORDS else message

@@ -1,0 +1,252 @@
+"""Errors of loading or running an engine. The model is rarely at fault."""
+
+from onnxfix.explain.causes import Cause, Check, Clue
+
+ENGINE_ERRORS = (
+    Cause(
+        "plugin-not-loaded",
+        "Cannot deserialize plugin | IPluginCreator not found in Plugin Registry | Serialization assertion creator",
+        "The engine holds a plugin that is not registered: its library was not loaded before the engine was, or has "
+        "it under another name, version or namespace.",
+        "First call initLibNvInferPlugins (Python: trt.init_libnvinfer_plugins) for NVIDIA's plugins, and load the "
+        "library of any other (ctypes.CDLL, or trtexec --plugins=LIB.so).",
+        explains="missing-operator engine-incompatible internal-fault",
+    ),
+    Cause(
+        "plugin-registration",
+        "as plugin creator of ... exists already | Could not register plugin creator | SymbolAddress for get",
+        "A plugin library could not register itself: its plugin is there already, because it was loaded twice or is "
+        "also inside the engine, or it lacks the entry points of a dynamic plugin.",
+        "Load it once, with --staticPlugins or ctypes.CDLL. If the run went on, the first copy is in use.",
+        survivable=True,
+    ),
+    Cause(
+        "plugin-failed",
+        "pluginV ... Runner.cpp ... == kSTATUS_SUCCESS | pluginUtils::isSuccess( | "
+        "plugin ... status == STATUS_SUCCESS | <>#assertion | Plugin:: ... Assertion ` | "
+        "output shape computation failed with a non-zero | PluginV3 ... failed | #assertion ... .c | "
+        "no implementation provided for | Exception caught in ... plugin | Exception caught in enqueue | "
+        "Assertion failed: ... plugin ... Aborting... | PluginV2Runner.cpp ... Misc Error in | "
+        "Assertion failed: inputs[ | Assertion failed: inputDims[",
+        "A plugin reported an error.",
+        Check(
+            "Look up the failed condition in the plugin's source; a call that it made prints its error just before.",
+            "It is about shapes, types, a batch or attributes: the model gives the plugin what it does not handle. "
+            "Mend the model or the plugin.",
+            "It is a CUDA status: the plugin was built for another GPU, CUDA or TensorRT, memory ran out, or the "
+            "program's buffers or CUDA context are wrong. Build it again on this machine, and run the engine with "
+            "trtexec.",
+        ),
+        clues=(
+            Clue(
+                "(const void*, size_t): Assertion | deserialize",
+                "It could not read its part of the engine, which was built with another version of it, or is damaged.",
+                "Build the engine again with this plugin library.",
+            ),
+            Clue(
+                "instanceNormalizationPlugin",
+                "This is the one that the parser makes for InstanceNormalization.",
+                "Write the normalization out with ReduceMean, which needs no plugin.",
+                repairable=True,
+            ),
+        ),
+        unless="toolchain | no kernel image | driver version is | invalid device function | out of memory",
+    ),
+    Cause(
+        "bindings-not-set",
+        "allInputDimensionsSpecified | allInputShapesSpecified | Not all shapes are specified | "
+        "Not all input dimensions are specified | profileObliviousBindings | Address is not set | "
+        "Neither address or allocator is set | is bound to nullptr | bindings[x] != nullptr | bindings[x] || | "
+        "binding[x] != nullptr | Called without resolved dynamic shapes",
+        "The program ran the engine while an input had no shape, or an input or output no buffer.",
+        Check(
+            "List the engine's inputs and outputs, and check what each call that sets one returns.",
+            "One is never set: give every dynamic input its shape (set_input_shape; before 8.5, set_binding_shape), "
+            "and every tensor a buffer, at its own index or name (set_tensor_address). The engine can have more than "
+            "the program expects.",
+            "A shape is refused: it is outside the profile. Rebuild the engine with a range that holds it.",
+            "A pointer is null: its size was 0, or computed from a -1. Set the shapes before sizing the buffers.",
+        ),
+        explains="calibration-failed",
+    ),
+    Cause(
+        "binding-index",
+        "condition: mEngine.bindingIsInput( | bindingIndex >= 0 && bindingIndex < | index < ... getNbIOTensors | "
+        "does not belong to profile | condition: ... isShapeBinding( | Index < ... getNbBindings | "
+        "invalid bindingIndex | Assertion ... getNbBindings() == | Assertion ... getNbIOTensors() ==",
+        "The program expects other inputs or outputs than the engine has: it uses an output's index where only an "
+        "input's will do, or one of another profile, or one that does not exist (-1 is what an unknown name gives).",
+        "List the engine's bindings, and check that it is the model that the program was written for. Look each index "
+        "up by name, and set shapes only on inputs. Each further profile has bindings of its own.",
+        explains="bindings-not-set",
+    ),
+    Cause(
+        "shape-outside-profile",
+        "profileMaxDims.d[i] >= | profileMinDims.d[i] <= | engineDims.d[i] == | exceed min ~ max range | "
+        "exceed min..max range | does not satisfy any optimization profile | "
+        "Static dimension mismatch while setting | engine was built with static shapes | "
+        "::setBindingDimensions ... condition: ... dim | ::setInputShape ... condition: ... dim | "
+        "condition: satisfyProfile | Received incompatible shape | For input ... failed to set shape to | "
+        "Tensor ' ... ' has invalid shape | Input shapes are inconsistent with the model | No valid profile found",
+        "The engine was built, and the program gave it an input shape that it rules out: a batch, length or image "
+        "size outside the range of its profile, or another rank, layout or fixed (static) dim.",
+        "Feed a shape between --minShapes and --maxShapes, or rebuild the engine with a range that holds this one. "
+        "Without those flags, trtexec fixes each dynamic dim at 1.",
+        explains="bindings-not-set",
+    ),
+    Cause(
+        "batch-api",
+        "batchSize <= ... getMaxBatchSize() | batchSize > 0 && batchSize <= | batchSize == 0 || batchSize == 1 | "
+        "mEngine.hasImplicitBatchDimension | Backend has maxBatchSize | engine->hasImplicitBatchDimension() | "
+        "Explicit batch network detected and batch size specified",
+        "The call does not suit the engine's batch. execute and enqueue are for implicit-batch engines, and take a "
+        "batch size up to the engine's maximum; an engine from ONNX has an explicit batch among its dims.",
+        "For an engine from ONNX, set the input's shape and call execute_v2 or enqueueV3; for an implicit-batch one, "
+        "call execute or enqueue. For a larger batch, build again with it.",
+        clues=(Clue("Batch size was: 0", "Here the batch was empty.", "Do not run the engine on an empty batch."),),
+    ),
+    Cause(
+        "unknown-tensor-name",
+        "Cannot find binding of given name | invalid tensor name | is neither input nor output | "
+        "is not an input tensor, cannot | is not an output tensor, cannot",
+        "The program uses a name that is no input or output of this engine, or takes an input for an output.",
+        "List the engine's own names (get_tensor_name), and use those. Check that it is the engine that the program "
+        "expects, or rename the model's tensors with `onnxfix repair --rename`.",
+        explains="shape-outside-profile bindings-not-set",
+    ),
+    Cause(
+        "profile-unavailable",
+        "chosen by another IExecutionContext | Could not set default profile | "
+        "profileIndex < ... getNbOptimizationProfiles | mOptimizationProfile >= 0 | Profile index must be set | "
+        "exceeds the number of profiles that the engine holds",
+        "The execution context has no optimization profile: the one asked for does not exist, or another context "
+        "holds it, as before 8.6 each needs its own.",
+        "Build the engine with one profile for each context, and select it with set_optimization_profile_async.",
+        explains="shape-outside-profile bindings-not-set",
+    ),
+    Cause(
+        "destroyed-too-early",
+        "Counter.use_count() == 1 | Destroying a ... before destroying | Destroying an ... before destroying",
+        "The program destroys a runtime, engine or builder while an object made from it is still alive.",
+        "Keep the runtime as long as the engine, and the engine as long as its contexts: destroy in reverse order.",
+    ),
+    Cause(
+        "device-memory",
+        "must be aligned on | created without device memory | not created with user managed device memory | "
+        "setDeviceMemory ... Cannot set | setDeviceMemory ... condition | Cannot set empty memory",
+        "The memory that the program gave the execution context does not suit it: a buffer is not aligned, or the "
+        "context's own device memory is missing, too small or not the program's to set.",
+        "Give each tensor an allocation of its own, from cudaMalloc. Create the context with its device memory, or "
+        "set at least getDeviceMemorySize bytes.",
+    ),
+    Cause(
+        "context-shared",
+        "already loaded binary graph",
+        "An execution context was started while it, or another of the same profile, was still in use.",
+        "Give each thread and stream a context and a profile of its own.",
+    ),
+    Cause(
+        "stream-capture",
+        "when stream is capturing | previous error during capture",
+        "The engine was run while a CUDA graph was being captured, and it has to wait for the GPU: after a change of "
+        "shape, or for a loop or a length that depends on the data.",
+        "Run it once before the capture, or do without the CUDA graph (--useCudaGraph).",
+    ),
+    Cause(
+        "refit",
+        "isRefittable() | newWeights.count == original.count",
+        "The engine cannot be refitted: it was built without the refit flag, or the new weights differ in number from "
+        "the old.",
+        "Build with --refit (BuilderFlag.REFIT), and give weights of the same count and type.",
+    ),
+    Cause(
+        "host-code-not-allowed",
+        "getEngineHostCodeAllowed",
+        "The engine is version-compatible, so it holds code that the runtime runs only with permission.",
+        "Set runtime.engine_host_code_allowed = True, or build without --versionCompatible.",
+    ),
+    Cause(
+        "engine-damaged",
+        "in header does not match | header.size == blobSize | blob size mismatches | CRC-32 checksum does not match | "
+        "(blob) != nullptr | Cannot deserialize with an empty memory buffer | Failed to read engine from stream | "
+        "Failed to read header from the stream | Error opening engine file | Failed to open engine file for reading | "
+        "Engine is empty. Nothing to deserialize | Plan file is empty | Cannot deserialize ... empty blob | "
+        "Failed to read plan from stream | Error when reading engine file | Failed to read plan file | "
+        "Engine blob is empty",
+        "The bytes given to the runtime are not a whole engine.",
+        Check(
+            "Look at the file's path and size.",
+            "It is missing or empty: the path is wrong, or the build failed. Build it, and read that log.",
+            "It is there: it was cut short, not written and read whole in binary mode, or is no plain engine of this "
+            "TensorRT version. Rebuild it with the TensorRT that runs it.",
+        ),
+    ),
+    Cause(
+        "engine-incompatible",
+        "Version tag does not match | Magic tag does not match | magicTag == | engine plan file is not compatible | "
+        "engine plan file is generated on an incompatible device | Platform specific tag mismatch | "
+        "Unexpected call to stub | Serialization assertion | Serialization Error in | engine cannot run on this GPU | "
+        "incompatible serialization version | Compiled assuming that device | BinaryVersionMismatch | "
+        "engine requires ... but the current GPU only has | engine plan file is incompatible | "
+        "Failed to verify a plan tag | Serialization version is not supported | old deserialization call on a | "
+        "expected size of serialized engine",
+        "The file is no engine that this TensorRT can load on this GPU.",
+        Check(
+            "Load it with the trtexec of the same installation, and look at its first bytes.",
+            "They are not ptrt or ftrt: it is no plain engine, but an .onnx or .pt file, or has a header in front, as "
+            "Ultralytics writes (a length, then JSON). Build an engine, or skip the header.",
+            "trtexec refuses it too: it was built by another TensorRT version, or is damaged. Rebuild it on this "
+            "machine, with this TensorRT.",
+            "trtexec loads it: the program uses another TensorRT (pip's, say), lacks a plugin, or does not read it in "
+            "binary mode.",
+        ),
+        clues=(
+            Clue(
+                "got 0.0.0",
+                "It holds no version at all, so it is damaged or no engine.",
+                "Write and read it in binary mode, and check its path and size.",
+            ),
+            Clue(
+                "incompatible device | cannot run on this GPU | Compiled assuming that device | current GPU only has",
+                "It was built for another model of GPU.",
+                "Rebuild the engine from the ONNX model, on the machine and with the TensorRT that will run it.",
+            ),
+            Clue(
+                "Platform specific tag",
+                "It was built on another operating system or CPU.",
+                "Rebuild the engine from the ONNX model, on the machine and with the TensorRT that will run it.",
+            ),
+            Clue(
+                "Version tag | expecting library version | serialization version | newer plan",
+                "It was built by another TensorRT version.",
+                "Rebuild the engine from the ONNX model, on the machine and with the TensorRT that will run it. Check "
+                "that you do not have two, such as pip's and trtexec's.",
+            ),
+        ),
+        unless="is SM 0",
+        explains="internal-fault",
+    ),
+    Cause(
+        "engine-not-loaded",
+        "Engine deserialization failed | Deserialize the cuda engine failed",
+        "The engine could not be loaded.",
+        "The reason is in the error just before this one. If there is none, rebuild the engine on this machine with "
+        "the TensorRT that runs it, and load its plugins first.",
+        may_be_echo=True,
+    ),
+    Cause(
+        "buffer-size",
+        "cuMemHostAlloc failed: out of memory | pagelocked_empty ... negative | "
+        "cuMemcpy ... failed: invalid argument | cuMemAlloc failed: invalid argument | "
+        "can't convert negative value to size_t | could not broadcast input array from shape | mDims.d[i] >",
+        "A buffer could not be allocated or filled at the size asked for.",
+        Check(
+            "Print the shape that the size is computed from.",
+            "It holds a -1: set each input's shape on the context first, and size the buffers by the context's "
+            "shapes, not the engine's.",
+            "It differs from the data's: the data have another shape, batch or type than the engine's input, or the "
+            "bindings are in another order.",
+            "It is right: memory is short, or the buffer belongs to another CUDA context.",
+        ),
+    ),
+)

@@ -1,0 +1,314 @@
+"""Errors of the machine: memory, the driver, libraries and CUDA calls."""
+
+from onnxfix.explain.causes import Cause, Check, Clue
+from onnxfix.explain.checks import (
+    EMPTY_MODEL,
+    FAILS_TOO,
+    INSTALLATION,
+    MODEL_OR_TENSORRT,
+    PROGRAM,
+    SAME_WITH_TRTEXEC,
+    STAGE_CLUES,
+)
+
+OUT_OF_MEMORY = Cause(
+    "out-of-memory",
+    "out of memory | OutOfMemory ( | OutOfMemory Error in ... allocat | "
+    "could not be allocated. There may not be enough free memory | cudaErrorMemoryAllocation | _STATUS_ALLOC_FAILED | "
+    "NvMapMemAlloc | Cannot reformat, possibly due to insufficient memory | GPU memory allocation failed | "
+    "due to oom error | Memory requirements of format conversion cannot be satisfied | GPU memory allocation error | "
+    "cuBLAS Error in initializeCommonContext: 3",
+    "The GPU had less free memory than was asked for.",
+    "Free it: nvidia-smi shows what holds it, this program's PyTorch or TensorFlow included, and a Jetson shares it "
+    "with the CPU. Or need less: lower the workspace, the batch or --maxShapes, or use FP16. If the request is far "
+    "beyond any GPU, bound the lengths that depend on the data.",
+    clues=(
+        Clue("{build-failed}", "The build failed."),
+        Clue(
+            "resizePhysical | {tactics-skipped}",
+            cure=Check(
+                "See whether the build went on to give an engine.",
+                "It did: this is harmless. The builder only skipped a kernel that needs more, and a lower workspace "
+                "keeps it from trying.",
+                "It did not: free the GPU's memory, lower the workspace, the batch or --maxShapes, or use FP16.",
+            ),
+        ),
+    ),
+    unless="OutOfMemory Error in computeCosts | Killed process",
+    explains="no-implementation internal-fault gpu-fault library-mismatch kernel-failed",
+)
+
+MACHINE_ERRORS = (
+    OUT_OF_MEMORY,
+    Cause(
+        "host-out-of-memory",
+        "std::bad_alloc | <>Killed | Cannot allocate memory | Killed process",
+        "The process could not get main memory, or was killed.",
+        Check(
+            "Watch the free memory while it runs.",
+            "It falls to nothing: add swap, close other programs, or lower the workspace or --maxShapes. A Jetson "
+            "shares it with its GPU.",
+            "It does not: an absurd size was asked for, from a damaged or foreign engine, model or cache file, or by "
+            "a bug. Make those files again, or try a newer TensorRT.",
+        ),
+        clues=(
+            EMPTY_MODEL,
+            Clue(
+                "Invalid Node ... std::bad_alloc",
+                "The parser does this where it misjudged the rank or size of an input.",
+                MODEL_OR_TENSORRT,
+            ),
+        ),
+    ),
+    Cause(
+        "no-usable-gpu",
+        "driver version is insufficient | no CUDA-capable device | CUDA initialization failure | "
+        "forward compatibility was attempted | unsupported display driver / cuda driver combination | "
+        "is not supported by this TensorRT release | Unsupported SM | driver is a stub library | "
+        "busy or unavailable | invalid device ordinal | unsupported toolchain | "
+        "does not support this compute capability | smVerHex2Dig | Assertion major >= 0 && major < | "
+        "Failed to query CUDA driver version | haveStreamOrderedAllocator | Assertion ... Unknown embedded device | "
+        "nvidia-container-cli: initialization error | libnvidia-ml.so.1: cannot open | libcuda.so.1: cannot open",
+        "TensorRT cannot use this machine's GPU. The model is not at fault.",
+        Check(
+            "Run nvidia-smi where the program runs.",
+            "It fails or shows no GPU: install or reload the driver, and start containers with --gpus all.",
+            "Its CUDA version is below the one that this TensorRT was built for (pip takes the newest): upgrade the "
+            "driver, or take a TensorRT and plugins built for that CUDA.",
+            "It is fine: the device number is wrong, the GPU is taken, or the process was forked after CUDA started.",
+        ),
+        clues=(
+            Clue(
+                "Unsupported SM | GPU SM ... not supported | compute capability | smVerHex2Dig | major >= 0",
+                "This release does not support the GPU's architecture.",
+                "Take a newer TensorRT for a new GPU, or an older one for an old GPU (8.6 is the last for SM 6x, 10.4 "
+                "for SM 70).",
+            ),
+            Clue(
+                "Unknown embedded device",
+                "It does not know this Jetson or Drive module.",
+                "Upgrade to a JetPack that supports the module.",
+            ),
+        ),
+        unless="Updating targets",
+        may_be_echo=True,
+    ),
+    Cause(
+        "gpu-lacks-precision",
+        "precision require hardware with | require hardware with ... support | does not have native ... support",
+        "The model or a flag asks for a precision, such as FP8 or BF16, that this GPU lacks.",
+        "Use FP16 or INT8, or a newer GPU.",
+    ),
+    Cause(
+        "gpu-architecture",
+        "no kernel image is available | invalid device function",
+        "Some code was not compiled for this GPU's architecture (its compute capability): a plugin, the program's own "
+        "kernels, or TensorRT and CUDA themselves.",
+        "Compile the plugin again with this GPU in CMAKE_CUDA_ARCHITECTURES or -gencode, or install a TensorRT and "
+        "CUDA that support the GPU.",
+        explains="kernel-failed plugin-failed no-implementation internal-fault cuda-context",
+    ),
+    Cause(
+        "headers-mismatch",
+        "< EnumMax<",
+        "The library was passed a mode that it does not have, as happens when the parser, a plugin or the program was "
+        "compiled against another TensorRT version than the one that is loaded.",
+        "Use the parser that came with this TensorRT, or build it from the branch of exactly this version.",
+    ),
+    Cause(
+        "library-mismatch",
+        "Compiled against ... but running against | myelinVersionMismatch | _STATUS_VERSION_MISMATCH | "
+        "CUBLAS_STATUS_SUCCESS | caskKlibMapPtr | cuBLAS ... querying major version | Could not initialize cublas | "
+        "Could not initialize cudnn | _STATUS_NOT_INITIALIZED | Cuda Error in loadKernel | "
+        "RuntimeError: Driver error | validateCaskKLib | Could not create cublas | cublas heuristic search | "
+        "cublas_impl.cpp ... Assertion | CUDA error 3 allocating | Error in initializeCommonContext | "
+        "Cuda Driver (TensorRT internal error | cudaErrorUnknown | Cuda ... (unknown error",
+        "A library that TensorRT uses (cuBLAS, cuDNN, the CUDA driver, or a part of TensorRT itself) failed to start "
+        "or to answer.",
+        Check(
+            SAME_WITH_TRTEXEC,
+            "It works: your program has no CUDA context in that thread, holds the GPU's memory itself, or loads "
+            "another copy of the library first (PyTorch brings its own).",
+            "It fails too: the driver, CUDA, cuBLAS or cuDNN is not the one that this TensorRT and this GPU need, or "
+            "the GPU's memory is full (nvidia-smi). Install matching versions; NVIDIA's container has a set. If they "
+            "match, try a newer TensorRT.",
+        ),
+        clues=(
+            Clue(
+                "but running against | VERSION_MISMATCH | validateCaskKLib",
+                "It is another version than the engine or this TensorRT was built with.",
+                "Install the matching one, see that no other copy is loaded first (PyTorch brings its own), and "
+                "rebuild the engine.",
+            ),
+            Clue(
+                "ltWrapper",
+                "TensorRT 7.2 and 8 fail so on CUDA 10.2 without its cuBLAS patches.",
+                "Install the patches, or the cuBLAS that this TensorRT was built for, or build with "
+                "--tacticSources=-CUBLAS_LT.",
+            ),
+        ),
+        explains="no-implementation internal-fault",
+    ),
+    Cause(
+        "kernel-compilation",
+        "nvrtc ... fail | NVRTC_ERROR | error: identifier ... is undefined | nvrtc: error | PTX JIT compilation failed",
+        "TensorRT compiles some kernels while it builds, with NVRTC, and that failed.",
+        Check(
+            "Compare the CUDA toolkit that is loaded with the one that this TensorRT and this GPU need.",
+            "It is missing or older: install that one.",
+            "It is right: a bug in TensorRT wrote code that does not compile. Try a newer one, or build without "
+            "--fp16.",
+        ),
+        explains="no-implementation internal-fault",
+    ),
+    Cause(
+        "library-missing",
+        "cannot open shared object file | Unable to load library | Unable to open library | Could not load library | "
+        "Could not load plugin library | undefined symbol | DLL load failed | Could not find: ... .dll | "
+        "No module named 'tensorrt | Cannot load symbol | [WinError 126] | [WinError 127] | Could not locate ... .dll",
+        "A shared library or Python module could not be loaded.",
+        Check(
+            "Look for the file that the message names, and for those that it needs (ldd).",
+            "One is not there, or only in another version: install the version that it names. If TensorRT's own "
+            "package lacks it, take another release.",
+            "They are there: put their folder on LD_LIBRARY_PATH (on Windows, PATH), before any other copy.",
+        ),
+        clues=(
+            Clue(
+                "cannot enable executable stack",
+                "It asks for an executable stack, which glibc 2.41 and later refuse.",
+                "Take a newer TensorRT, or clear the flag: patchelf --clear-execstack LIB.so.",
+            ),
+            Clue(
+                "undefined symbol | Cannot load symbol | [WinError 127]",
+                "It was found, and a library beside it is of another version than it was built with.",
+                "Rebuild it with this TensorRT, CUDA and PyTorch, or install the versions that it was built for. See "
+                "that no other copy is loaded first.",
+            ),
+            Clue(
+                "No module named",
+                "This Python does not have it.",
+                "Install it for this interpreter. On a Jetson it comes with JetPack, for the system's Python: make "
+                "the virtual environment with --system-site-packages.",
+            ),
+        ),
+        unless="evaluate",
+        explains="missing-operator internal-fault",
+    ),
+    Cause(
+        "trtexec-not-found",
+        "trtexec: command not found | command not found: trtexec | 'trtexec' is not recognized",
+        "The shell does not find trtexec. JetPack and the Debian packages do not put it on the PATH, and pip does not "
+        "install it.",
+        "Run it as /usr/src/tensorrt/bin/trtexec, or from the bin folder of TensorRT's archive.",
+    ),
+    Cause(
+        "jetson-pip",
+        "does not currently build wheels for Tegra",
+        "pip has no TensorRT for a Jetson. It comes with JetPack, and this Python environment does not see it.",
+        "Install python3-libnvinfer with apt, and make the virtual environment with --system-site-packages, from "
+        "JetPack's own Python.",
+    ),
+    Cause(
+        "api-removed",
+        "module 'tensorrt' has no attribute | nvinfer1:: ... has no member named | is not a member of ... nvinfer1 | "
+        "create_network(): incompatible function arguments | execute_async_v3(): incompatible function arguments | "
+        "get_tensor_shape(): incompatible function arguments | build_engine(): incompatible function arguments | "
+        "build_serialized_network(): incompatible function arguments | is not available on TensorRT version | "
+        "in namespace ... nvinfer1 ... does not name | no member named ... in 'nvinfer1 | "
+        "'tensorrt. ... ' object has no attribute | 'tensorrt_bindings. ... ' object has no attribute | "
+        "'tensorrt_rtx. ... ' object has no attribute | type object 'tensorrt ... has no attribute",
+        "The program uses a part of the API that this TensorRT version does not have. 8.0 dropped build_cuda_engine "
+        "and the builder's settings; 10 dropped build_engine, max_workspace_size, destroy and the binding calls; 11 "
+        "the precision flags.",
+        "Install the TensorRT that the program expects, or port it: in 10, to build_serialized_network, "
+        "config.set_memory_pool_limit, get_tensor_shape and execute_async_v3. If the module has no attributes at all, "
+        "a file or folder named tensorrt hides it, or its installation is broken.",
+    ),
+    Cause(
+        "call-arguments",
+        "incompatible function arguments ... tensorrt",
+        "A call into TensorRT's Python API was given other arguments than this version takes.",
+        Check(
+            "Compare the types after `Invoked with` with the signature.",
+            "One is None: an earlier step failed, such as the build. Mend that error.",
+            "They differ otherwise: mend the call, or install the TensorRT version that the program was written for.",
+        ),
+        may_be_echo=True,
+    ),
+    Cause(
+        "numpy-too-new",
+        "module 'numpy' has no attribute 'bool'",
+        "TensorRT's Python package before 8.6 uses np.bool, which NumPy 1.24 dropped.",
+        "Install NumPy 1.23, or set np.bool = np.bool_ before calling trt.nptype.",
+    ),
+    Cause(
+        "teardown",
+        "deallocate ... Cuda Runtime (invalid argument | ::free:: ... Cuda Runtime (invalid argument | "
+        "Cuda Error in ... free: ... (invalid argument | driver shutting down | Cuda Error in ... free: 4 | "
+        "Cuda Error in ~ ... : 4 | context stack was not empty | ::~ ... context is destroyed | "
+        "Error in ~ ... context is destroyed | deallocate ... context is destroyed",
+        "TensorRT could not free its GPU resources: the CUDA context was gone or another was current, as happens at "
+        "exit with a global engine or PyCUDA's autoinit. That does not touch the results before it.",
+        "Delete the execution context, the engine and the runtime, in that order, before the CUDA context goes and "
+        "main returns.",
+        clues=(
+            Clue(
+                "context stack was not empty",
+                "The program made or pushed a PyCUDA context and did not pop it.",
+                "Mend any earlier error, and call pop() on the context in a finally block.",
+            ),
+        ),
+        may_be_echo=True,
+    ),
+    Cause(
+        "gpu-watchdog",
+        "launch timed out",
+        "A kernel ran longer than the watchdog allows on a GPU that drives a display.",
+        "Turn the watchdog off (on a Jetson: timeouts_enabled under /sys/kernel/debug/gpu.0), or lower --maxShapes.",
+        explains="gpu-fault cuda-context",
+    ),
+    Cause(
+        "cuda-context",
+        "context is destroyed | invalid device context | invalid resource handle | CUDNN_STATUS_MAPPING_ERROR | "
+        "CUDA context changed | Myelin (Error ... setting context | Myelin (Error ... destroying | "
+        "(initialization error) | CUDA_ERROR_CONTEXT_IS_DESTROYED | CUDA_ERROR_INVALID_HANDLE | "
+        "CUDA_ERROR_INVALID_CONTEXT",
+        "CUDA refused the context, stream or event that TensorRT used.",
+        Check(
+            SAME_WITH_TRTEXEC,
+            "It works: your program calls TensorRT under another CUDA context or device than made the engine or "
+            "stream, or after that context has gone. Use one context (pycuda.autoprimaryctx beside PyTorch), push it "
+            "in each thread, start processes by spawn, and delete TensorRT's objects first.",
+            FAILS_TOO,
+        ),
+        clues=(Clue("{trtexec}", cure=INSTALLATION),),
+        explains="kernel-failed",
+    ),
+    Cause(
+        "gpu-fault",
+        "illegal memory access | illegal instruction was encountered | misaligned address | "
+        "unspecified launch failure | Cuda ... (invalid argument) | cudaErrorIllegalAddress | "
+        "CUDA_ERROR_ILLEGAL_ADDRESS | device-side assert triggered | not supported on global/shared address space",
+        "A kernel or a copy was given, or touched, a bad address or argument. The layer that reports it need not be "
+        "the one at fault.",
+        PROGRAM,
+        clues=STAGE_CLUES,
+        unless="commonEmit",
+        explains="kernel-failed no-implementation internal-fault destroyed-too-early cuda-context",
+    ),
+    Cause(
+        "kernel-failed",
+        ": Cask ( | Cask Error in | : CuTensor ( | _STATUS_EXECUTION_FAILED | CUDNN_STATUS_BAD_PARAM | "
+        "Platform (Cuda) error | Final synchronize failed | _STATUS_INTERNAL_ERROR | _STATUS_NOT_SUPPORTED | "
+        "_STATUS_INVALID_VALUE | executeMyelinGraph | Platform Cuda error | CUDA error ... launching | "
+        "IExecutionContext:: ... : Myelin ( | : Cuda Runtime | : Cuda Driver | : Cudnn ( | : Cublas ( | "
+        "Cuda Error in | Cudnn Error in | Cuda failure | CUDA error ... at ... .cpp | CUDA runtime error in | "
+        "CudaDriverError | cudaSetDevice( ... == cudaSuccess | Cask (shader | cuTensor Error in",
+        "A CUDA call failed.",
+        PROGRAM,
+        clues=STAGE_CLUES,
+        unless="commonEmit | Cask (isConsistent",
+        may_be_echo=True,
+    ),
+)

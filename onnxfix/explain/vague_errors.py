@@ -1,0 +1,140 @@
+"""Errors that TensorRT words alike whatever the reason, so that any other cause comes first."""
+
+from onnxfix.explain.causes import Cause, Check, Clue
+from onnxfix.explain.checks import PROGRAM, SIZE_CLUES, SIZES
+
+_WORKSPACE = Check(
+    "Build once with a workspace of 2 GiB or more (--workspace=2048 up to 8.2, whose default is tiny).",
+    "It builds: the workspace was too small.",
+    "It fails: the CUDA libraries do not match, or it is a bug or a gap in this TensorRT, for these types or shapes. "
+    "Try a newer one. Otherwise build without --int8 and --fp16, with fixed dims, or with the node written in other "
+    "operators.",
+)
+NO_IMPLEMENTATION = Cause(
+    "no-implementation",
+    "could not find any implementation for node | OutOfMemory Error in computeCosts | "
+    "has no runners that implement it | no tactics to implement operation | Could not find viable format | "
+    "Impossible to reformat | operation not supported within this graph",
+    "The builder has no kernel for this layer or fused group.",
+    Check(
+        "Build with --verbose, and read the last lines on skipped tactics.",
+        "They speak of insufficient memory: raise the builder's memory limit, free the GPU, or lower --maxShapes.",
+        "They name a CUDA error, or a small model fails too: the GPU, the driver or a CUDA library does not suit this "
+        "TensorRT.",
+        "Neither: a bug or a gap in this TensorRT, for these types or shapes. Try a newer one. Otherwise build "
+        "without --int8 and --fp16, with fixed dims, or with the node written in other operators.",
+    ),
+    clues=(
+        Clue(
+            "has no runners that implement it",
+            "This build of TensorRT lacks the layer altogether, as TensorRT-RTX does NonMaxSuppression and NonZero, "
+            "or cannot load the NVRTC that it needs.",
+            "Take a newer or the standard TensorRT, write the node in other operators, or end the model before it "
+            "(`onnxfix repair --outputs`).",
+        ),
+        Clue(
+            "node ... _TRT | node ... Plugin",
+            "It holds a plugin, which has to take these types and shapes, and be built for this GPU and TensorRT.",
+        ),
+        Clue(
+            "{dla}",
+            cure=Check(
+                "Build without --useDLACore.",
+                "It builds: the DLA cannot compile this part at these sizes. Lower them, or keep that layer on the "
+                "GPU.",
+                "It fails too: explain the log of that build, with --verbose.",
+            ),
+        ),
+        Clue(
+            "OutOfMemory Error in computeCosts | try increasing the workspace",
+            "This TensorRT blames the workspace whatever the reason.",
+            _WORKSPACE,
+        ),
+        Clue("ForeignNode", "Its graph compiler (Myelin) takes the group as a whole."),
+        Clue(
+            "node ... ArgM | node ... TopK | node ... ConvTranspose | node ... Deconv",
+            "Its kernels need scratch memory.",
+            _WORKSPACE,
+        ),
+    ),
+    vague=True,
+    lower=True,
+)
+WORKSPACE_TOO_SMALL = Cause(
+    "workspace-too-small",
+    "due to insufficient workspace | SetPropertyMemorySize called with invalid memory size | "
+    "bytes of scratch space, but only | requires workspace memory greater than | Exceeded mem budget",
+    "The builder has no kernel left for this layer, and the log shows that it lacked memory for some: they need more "
+    "than the workspace allows, or than the GPU has free.",
+    "Raise the workspace (--workspace=4096 up to 8.2, --memPoolSize=workspace:4096 later: a bare number of MiB) above "
+    "the size requested. If the GPU has no more, lower --maxShapes or use --fp16. If it still fails, memory was not "
+    "the reason: try a newer TensorRT.",
+    clues=(
+        Clue(
+            "Device memory is insufficient",
+            "It is the GPU that lacks it, so a larger workspace will not help.",
+            "Free the GPU's memory, lower --maxShapes, use --fp16, or take a larger GPU. If it still fails, memory "
+            "was not the reason: try a newer TensorRT.",
+        ),
+    ),
+)
+INTERNAL_FAULT = Cause(
+    "internal-fault",
+    "Assertion Error in | <>Assertion ... failed. | MyelinCheckException | CHECK( ... ) failed | : Myelin ( | "
+    "Myelin Error | Unexpected exception | Unexpected Internal Error | myelin ... Assertion ` | "
+    "Should not reach here | Shouldn't reach here | Cask (isConsistent | Internal Error (Assertion | "
+    "nvinfer1::builder:: ... Assertion ` | what(): Assertion ... failed. | Found duplicate region name",
+    "An internal check of TensorRT or of its graph compiler (Myelin) failed. That is TensorRT's own fault, a bug: no "
+    "model should end in one.",
+    "Try a newer TensorRT, and report it to NVIDIA. To get round it, change what has to be fused: simplify the model "
+    "(`onnxfix repair`), fix or lower the dims, or build without --fp16, --int8 and plugins, or with another "
+    "--builderOptimizationLevel. Check too that the model runs in ONNX Runtime at these shapes.",
+    clues=(
+        Clue(
+            "mOutputTypes",
+            "A type was forced on a layer's output that differs from the one it must have, as on a Cast.",
+            "Leave that layer out where the program sets precisions or output types (--layerOutputTypes).",
+        ),
+        Clue("mParams.k >", "This one found a TopK whose K is 0 or less.", "Give the TopK a constant, positive K."),
+        Clue("{running}", "The engine was built, and failed when it ran.", PROGRAM),
+    ),
+    explains="no-implementation",
+    vague=True,
+    lower=True,
+)
+KERNEL_SKIPPED = Cause(
+    "kernel-skipped",
+    "",
+    "One kernel failed while the builder tried it, and was skipped.",
+    Check(
+        "See whether the build went on to give an engine.",
+        "It did: this is harmless, though it is logged as an error.",
+        "It did not: a bug or a gap in this TensorRT, for these types or shapes. Try a newer one. Otherwise build "
+        "without --int8 and --fp16, with fixed dims, or with the node written in other operators.",
+    ),
+    vague=True,
+    lower=True,
+)
+# For a message that no other cause knows: only what its own words make certain.
+FAMILIES = (
+    Cause(
+        "unsupported-form",
+        "Assertion failed ... does not support | Assertion failed ... only supports | "
+        "Assertion failed ... not supported | Assertion failed ... unsupported | Internal Error ( ... not support | "
+        "Internal Error ( ... unsupported | Invalid Node ... not support",
+        "This TensorRT has the operator, but not in the form that the message names.",
+        "Write the node without that form, or take a newer TensorRT. `onnxfix check` says whether `repair` can.",
+        vague=True,
+        lower=True,
+    ),
+    Cause(
+        "layer-shapes",
+        "Error Code 4: ... dimension | Error Code 4: ... rank  | Error Code 4: ... output size | "
+        "Assertion failed: ... nbDims",
+        "The ranks or sizes that reach this layer break the rule that the message states.",
+        SIZES,
+        clues=SIZE_CLUES,
+        vague=True,
+        lower=True,
+    ),
+)
