@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 from onnx_ir import Node
 
@@ -18,44 +17,35 @@ from onnxfix.rewrite import Workspace
 from onnxfix.runtime import RuntimeFailure
 from onnxfix.targets.constraint import CONSTRAINTS
 from onnxfix.targets.rules import validity
-from onnxfix.verify.compare import find_feeds
 from onnxfix.verify.partial import operator_behind
 
 RULE = "invalid-node"
-_RUNTIME_LACKS = re.compile(r"support|implement|over 2 GB", re.IGNORECASE)
-_RUNTIME_SAYS = re.compile(r"\((ONNX Runtime failed.*)\)\. ")
+_RUNTIME_LACKS = re.compile(r"support|implement", re.IGNORECASE)
 _ABOUT_RANKS = re.compile(r"axis -?\d+ is not in valid range|num_dims")  # No size that is guessed changes a rank.
-_FAILING_NODE = re.compile(r"while running (\w+) node\. Name:'(.*?)' Status Message")
 
 
-def runtime_error(result: Workspace, path: Path) -> Finding | None:
-    """For a result that could not be compared: ONNX Runtime's refusal, unless a lack or a guess may be behind it."""
-    if RULE in result.options.ignore or result.blockers():
+def runtime_error(result: Workspace, failure: RuntimeFailure) -> Finding | None:
+    """ONNX Runtime's refusal of a result, unless a lack or a guess may be behind it."""
+    lacks = not failure.detail or _RUNTIME_LACKS.search(failure.detail) or operator_behind(failure)
+    invalid = failure.kind == "refused" or (failure.kind == "failed" and _fails_on_any_input(failure, result.facts))
+    if lacks or not invalid or RULE in result.options.ignore:
         return None
-    try:
-        find_feeds(path, count=1, ranges=result.facts.ranges)
-    except RuntimeFailure as failure:
-        if _RUNTIME_LACKS.search(failure.detail or str(failure)) or operator_behind(failure):
-            return None
-        cause = _RUNTIME_SAYS.search(str(failure))
-        if failure.kind == "refused" or (failure.kind == "failed" and _fails_on_any_input(failure, result.facts)):
-            return Finding(
-                rule=RULE,
-                severity=Severity.PARSER,
-                versions=tuple(target.name for target in result.targets),
-                message=f"The model is not valid ONNX: {cause[1] if cause else failure}.",
-                advice=CONSTRAINTS[RULE].advice,
-            )
-    return None
+    return Finding(
+        rule=RULE,
+        severity=Severity.PARSER,
+        versions=tuple(target.name for target in result.targets),
+        message=f"The model is not valid ONNX: {failure}.",
+        advice=CONSTRAINTS[RULE].advice,
+    )
 
 
 def _fails_on_any_input(failure: RuntimeFailure, facts: Facts) -> bool:
     """Whether neither the sizes nor the values that were generated can be why the node fails."""
-    if _ABOUT_RANKS.search(str(failure)) and None not in map(facts.rank, fed_inputs(facts.model.graph)):
+    if _ABOUT_RANKS.search(failure.detail) and None not in map(facts.rank, fed_inputs(facts.model.graph)):
         return True
-    if not (blamed := _FAILING_NODE.findall(str(failure))):
+    if failure.node is None:
         return False
-    op, name = blamed[-1]  # The innermost.
+    op, name = failure.node
     suspects = [node for node in walk(facts.model.graph) if is_op(node, op) and (node.name or "") == name]
     accepted = AcceptedSizes(facts)
     sizes_fit = accepted.complete and accepted.nearest({}) is not None

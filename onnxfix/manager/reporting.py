@@ -50,10 +50,10 @@ def make_report(
         model = io.read_model(staged.path)
         written = Workspace(model, manager.targets, (), options, result.facts.anew(model))
     error = memory_error(simplified, result)
-    if error is None and verified.exact and verified.exact.verdict == "unchecked":
+    if error is None and verified.failure:
         from onnxfix.manager.invalid import runtime_error
 
-        error = runtime_error(result, staged.path)
+        error = runtime_error(result, verified.failure)
     after = snapshot(written, error)
     left = [finding for finding in after.findings if finding.blocks]
     if not options.only and not options.skip:

@@ -16,6 +16,7 @@ from onnxfix.options.ranges import SizeRanges
 from onnxfix.report.verification import Verification
 from onnxfix.rewrite import Pass, Workspace
 from onnxfix.rewrite.driver import LOWER
+from onnxfix.runtime import RuntimeFailure
 from onnxfix.text import printable
 
 
@@ -40,6 +41,7 @@ class Mismatch:
 class Verified:
     exact: Verification | None = None  # The verdict on the exact rewrites; None with --no-verify.
     inexact: Verification | None = None  # The measured effect of those that --allow let in.
+    failure: RuntimeFailure | None = None  # Where the original did not run: why the result does not either.
 
 
 class Verifier:
@@ -60,7 +62,7 @@ class Verifier:
         inexact = [name for name, change in result.journal.changes.items() if change.inexact]
         if not inexact:
             verdict = self._same(result, path)
-            return verdict if isinstance(verdict, Mismatch) else Verified(verdict)
+            return verdict if isinstance(verdict, Mismatch) else _verified(result, path, verdict)
         skip = [*options.skip, *(step.name for step in manager.passes if step.approximate and step.name in inexact)]
         exact_manager = PassManager(manager.read, replace(options, allow=(), skip=skip))
         exact = exact_manager.run()
@@ -72,7 +74,7 @@ class Verifier:
         # --allow excuses other values, but not a model that fails to run or gives other shapes.
         if measured.verdict == "different" and not any(output.max_error for output in measured.outputs):
             return Mismatch(manager.passes.named(LOWER), "changed more than --allow covers", measured.lines())
-        return Verified(verdict, measured)
+        return _verified(result, path, verdict, measured)
 
     def invalid(self, result: Workspace, path: Path, culprit: Pass | None = None) -> Mismatch | None:
         """A model that passed onnx's full checker must still pass it. The culprit is looked for unless it is known."""
@@ -142,3 +144,10 @@ class Verifier:
         if not (steps := result.journal.steps):
             return None
         return self._manager.passes.named(steps[bisect.bisect_left(steps[:-1], True, key=bad_after)][1])
+
+
+def _verified(result: Workspace, path: Path, exact: Verification, inexact: Verification | None = None) -> Verified:
+    from onnxfix.verify.compare import failure_of
+
+    untried = exact.verdict == "unchecked" and not exact.runs and not result.blockers()
+    return Verified(exact, inexact, failure_of(path, result.facts.ranges) if untried else None)

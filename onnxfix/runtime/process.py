@@ -20,6 +20,7 @@ Kind = Literal["refused", "failed", "memory", "crash", "timeout", "unavailable"]
 _MAX_IDLE = 2
 _KILLED = -9
 _OUT_OF_MEMORY = re.compile(r"bad.alloc|(Failed to|Unable to|Cannot) allocate|MemoryError|out of memory")
+_FAILING_NODE = re.compile(r"while running (\w+) node\. Name:'(.*?)' Status Message")
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
     r"|\S+\.(?:cc|cpp|h):\d+ (?:[^()]*?onnxruntime::\S+?\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with .*?\])? )?"
@@ -36,6 +37,20 @@ class RuntimeFailure(OnnxfixError):
         super().__init__(message)
         self.kind = kind
         self.detail = detail
+
+    @property
+    def node(self) -> tuple[str, str] | None:
+        """The operator and name of the innermost node that ONNX Runtime blames for a failed run."""
+        blamed: list[tuple[str, str]] = _FAILING_NODE.findall(self.detail)
+        return blamed[-1] if blamed else None
+
+    def told_of(self, model: str) -> str:
+        """The message, with this name for a model that was refused."""
+        return (
+            f"ONNX Runtime refuses {model}: {_tidy(self.detail)}"
+            if self.kind == "refused" and self.detail
+            else str(self)
+        )
 
 
 class Child(ChildProcess):

@@ -88,6 +88,15 @@ def find_feeds(
     raise RuntimeFailure(_nothing_accepted(search)) from search.failure
 
 
+def failure_of(path: FilePath, ranges: SizeRanges) -> RuntimeFailure | None:
+    """What ONNX Runtime says of a model that it refuses, or runs on none of the generated inputs."""
+    try:
+        find_feeds(path, count=1, ranges=ranges)
+    except RuntimeFailure as failure:
+        return failure.__cause__ if isinstance(failure.__cause__, RuntimeFailure) else failure
+    return None
+
+
 def size_ranges(options: Options, model: ir.Model) -> SizeRanges:
     """The stated ranges, with the shapes of the samples that verification will run on this model."""
     seen = []
@@ -175,8 +184,7 @@ class _Comparison:
                 elif self.gaps.stand_ins and failure.kind in ("refused", "failed"):
                     stand_ins = False
                 else:
-                    reason = str(failure).replace("refuses the model", "refuses the original", 1)
-                    return self._conclude("unchecked", reason)
+                    return self._conclude("unchecked", failure.told_of("the original"))
             whole = whole or (original.proto, candidate.proto, list(original.patches))
             original.proto, candidate.proto = protos.copy_of(whole[0]), protos.copy_of(whole[1])
             original.patches = list(whole[2])
