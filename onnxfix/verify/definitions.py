@@ -53,9 +53,10 @@ def define_tensorflow_operator(model: ModelProto, match: re.Match[str]) -> str |
 
 
 def avoid_runtime_errors(model: ModelProto) -> None:
-    """Write out what ONNX Runtime runs without complaint, but wrongly."""
+    """Write out what ONNX Runtime loads without complaint, but runs wrongly."""
     for op in {node.op_type for node in protos.all_nodes(model)} & _MISCOMPUTED.keys():
-        protos.replace_nodes(model, op, _MISCOMPUTED[op])
+        if op != "MaxPool" or protos.opset_of(model) >= 8:  # Before, it has no indices.
+            protos.replace_nodes(model, op, _MISCOMPUTED[op])
 
 
 def _bernoulli(node: NodeProto) -> list[NodeProto]:
@@ -80,7 +81,16 @@ def _in_double(node: NodeProto) -> list[NodeProto]:
     return [*casts, node, onnx.helper.make_node("CastLike", [node.output[0], signal], [result])]
 
 
-_MISCOMPUTED = {"Bernoulli": _bernoulli, "DFT": _in_double, "STFT": _in_double}
+def _with_indices(node: NodeProto) -> list[NodeProto]:
+    """With SAME, a stride one longer than the window may leave the last element over. Only this kernel allows that."""
+    kernel, strides = protos.attribute(node, "kernel_shape") or (), protos.attribute(node, "strides") or ()
+    gap = max((stride - size for size, stride in zip(kernel, strides, strict=False)), default=0)
+    if gap == 1 and len(node.output) == 1 and protos.attribute(node, "auto_pad") in (b"SAME_UPPER", b"SAME_LOWER"):
+        node.output.append(f"{node.output[0]}#indices")
+    return [node]
+
+
+_MISCOMPUTED = {"Bernoulli": _bernoulli, "DFT": _in_double, "MaxPool": _with_indices, "STFT": _in_double}
 
 
 def _instance(text: str, node: NodeProto) -> list[NodeProto]:

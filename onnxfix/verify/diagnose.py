@@ -91,6 +91,13 @@ class Diagnosis:
                     return True
         return False
 
+    def is_unrepeatable(self) -> bool:
+        """Whether the original disagrees with itself, as where ONNX Runtime leaves part of a result unwritten."""
+        with self._trying(), self._pair.reference() as run:
+            again = (self._pair.reconcile(self._trial.expected, run(self._trial.feed), whole=True) for _ in range(2))
+            return not all(self._check(name, *both).same for both in again for name in both[0])
+        return False
+
     def first_difference(self) -> Difference | None:
         """In a large model, every so-manyth tensor is compared first, and then those before the first that differs."""
         makers = {name: node for node in self._nodes for name in node.output if name in self._theirs}

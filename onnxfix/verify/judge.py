@@ -81,6 +81,9 @@ class Judge:
             if excuse is None and diagnosis.cut_short:
                 why = f"{diagnosis.cut_short} while looking into whether that is rounding"
                 self._doubt = self._doubt or f"at {trial.run}, {found}. {why}"
+            elif excuse is None and diagnosis.is_unrepeatable():
+                self._doubt = self._doubt or f"at {trial.run}, the original's own outputs differ from run to run"
+                return None
             elif excuse is None:
                 self._differs(trial, found)
                 self._result.first_difference = diagnosis.first_difference()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 import onnx_ir as ir
 from onnx_ir import Graph, Node, Value
 
@@ -64,7 +66,10 @@ def mark_branch_results(node: Node, facts: Facts, build: Builder) -> Replacement
             workspace.prune([value])
         branches.append(ir.AttrGraph(name, body))
     twin = Node("", "If", node.inputs, branches, num_outputs=len(node.outputs), version=node.version)
-    return build.add(twin)
+    with (
+        unchecked(build) if node.version is None else nullcontext()
+    ):  # Its other faults are no reason to keep this one.
+        return build.add(twin)
 
 
 @lowering(

@@ -146,3 +146,12 @@ def test_a_backwards_slice_of_an_empty_axis_is_empty(start, end, target):
     )
     result = repaired(model, target, may_stay=True, dims={"T": [3, 9]}).model
     assert run(result, {"x": np.ones((2, 1))})["y"].shape == (2, 0)
+
+
+@pytest.mark.parametrize("place", range(13))
+def test_hardmax_marks_what_onnx_runtime_marks_beside_a_nan(place):
+    model = parse("(float[N, 13] x) => (float[N, 13] y) { y = Hardmax(x) }", 13)
+    feed = {"x": np.float32([np.roll(np.arange(13), shift) for shift in range(13)])}
+    feed["x"][:, place] = np.nan
+
+    assert np.array_equal(run(repaired(model, "8.2", rule="lower-hardmax").model, feed)["y"], run(model, feed)["y"])

@@ -176,3 +176,21 @@ def test_a_rank_that_fails_behind_further_choices_rules_its_branch_out(target):
     result = repaired(model, target, dims={"N": [1, 4], "T": [1, 1]})
 
     assert "If" not in op_types(result.model)
+
+
+def test_results_are_marked_although_the_if_stays_refused():
+    """Or else the marks' absence counts against the change of opset, without which the If is not valid."""
+    model = parse(
+        """(float[2, 6, W] x) => (float[2, ?, W] y) {
+            m = ReduceMax<keepdims=0>(x)
+            c = Greater(m, zero)
+            y = If(c) <then_branch = a () => (float[2, ?, W] t) { t = Slice<axes=[1], starts=[0], ends=[3]>(x) },
+                       else_branch = b () => (float[2, ?, W] e) { e = Identity(x) }> }""",
+        9,
+        {"zero": np.float32(0)},
+    )
+
+    result = repair(model, target="8.2")
+
+    assert [finding.rule for finding in result.report.after.findings if finding.blocks] == ["if-branch-shapes-differ"]
+    assert result.report.after.opset >= 11

@@ -1,9 +1,12 @@
 """Models that ONNX Runtime refuses, or does not run alike twice."""
 
+import itertools
+
 import numpy as np
 import onnx
 import pytest
 
+from onnxfix.runtime import Session
 from tests.helpers import parse, random_floats
 
 IMAGE = "(float[N, 2, H, W] x) => (float[N, 2, ?, ?] y)"
@@ -194,3 +197,21 @@ def test_a_transform_whose_length_is_no_power_of_two_is_judged_in_double(compare
     result = compare(template.format("y = DFT<axis=1>(x)"), by_matrix, opset=17, weights=weights)
 
     assert result.verdict == "same" and result.relative_error < 1e-5
+
+
+def test_a_pool_whose_stride_leaves_an_element_over_runs_without_its_indices(compare):
+    def pool(outputs):
+        return f"""(float[1, 1, 6, 9] x) => (float[1, 1, 2, 3] y) {{
+            {outputs} = MaxPool<kernel_shape=[2, 2], strides=[3, 3], auto_pad="SAME_UPPER">(x) }}"""
+
+    assert compare(pool("y, unused"), pool("y")).verdict == "same"
+
+
+def test_an_original_that_disagrees_with_itself_blames_nobody(compare, monkeypatch):
+    run, stray = Session.run, itertools.count()
+    monkeypatch.setattr(Session, "run", lambda *given: {"y": run(*given)["y"] + next(stray)})
+    model = "(float[4] x) => (float[4] y) { y = Relu(x) }"
+
+    result = compare(model, model, tolerance=1e-3)
+
+    assert result.verdict == "unchecked" and "from run to run" in result.reason

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-from onnx_ir import Node, Value
+from onnx_ir import DataType, Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.analysis.symbolic import at_least
@@ -24,22 +23,19 @@ _AROUND_A_SUM = {
 
 @lowering("lower-hardmax", on=["Hardmax"], cures=["hardmax-dynamic", "unsupported-operator"])
 def lower_hardmax(node: Node, facts: Facts, build: Builder) -> Replacement:
-    """Write Hardmax as a comparison of each position with ArgMax. A NaN is never marked, as in ONNX Runtime."""
+    """Write Hardmax as a mark on the first element that equals the largest."""
     rows = x = input_at(node, 0)
     rank, flattens = rank_of(build, x), facts.opset_of(node) < 13
     axis = axis_in(rank, attr(node, "axis", 1 if flattens else -1))
     build.assume("a Hardmax reads no NaN, whose order ONNX leaves open")
     if flattens:
         rows = regrouped(build, x, *[1] * axis, rank - axis)
-    # ArgMax fails on an empty axis.
-    searched = (
-        rows
-        if at_least(shape_of(build, rows)[axis], 1)
-        else concat(build, [rows, slab(build, rows, axis, -np.inf)], axis)
-    )
-    hot = build.op("Equal", build.op("ArgMax", searched, axis=axis, keepdims=1), positions(build, rows, axis))
-    is_number = build.op("Or", build.op("Less", rows, 1), build.op("Greater", rows, 0))
-    marked = cast(build, build.op("And", hot, is_number), dtype_of(build, x))
+    top = build.op("Equal", rows, build.op("ReduceMax", rows, axes=[axis], keepdims=1))
+    searched = cast(build, top, DataType.FLOAT)
+    if not at_least(shape_of(build, rows)[axis], 1):  # ArgMax fails on an empty axis.
+        searched = concat(build, [searched, slab(build, searched, axis, 0)], axis)
+    first = build.op("Equal", build.op("ArgMax", searched, axis=axis, keepdims=1), positions(build, rows, axis))
+    marked = cast(build, build.op("And", first, top), dtype_of(build, x))
     return reshaped(build, marked, sizes(build, x, range(rank)))
 
 
