@@ -27,7 +27,7 @@ _MENTIONS_TENSORRT = re.compile(r"tensorrt|\btrt|onnx2trt|nvinfer|ONNX IR versio
 _PYTHON_PREFIX = re.compile(r"\[TensorRT\] [A-Z]+")
 _OTHER_CONVERTER = re.compile(
     r"Torch-TensorRT|torch_tensorrt|torch2trt|known unsupported method|tf2tensorrt|DefaultLogger|paddle/fluid"
-    r"|\bhelper\.h:\d|tensorrtx|\.(?:wts|uff|caffemodel)\b|UffParser|aten(?:\.|::|_ops)|acc_ops"
+    r"|\bhelper\.h:\d|tensorrtx|\.(?:wts|uff|caffemodel)\b|UffParser|aten(?:\.|::|_ops)|acc_ops|:\d:[A-Z_]{3,20}:GPU"
 )
 # Plain words, since finding one is many times faster than matching a pattern.
 _CIRCUMSTANCES = {
@@ -42,6 +42,7 @@ _CIRCUMSTANCES = {
     "random-input": ("Using random values for input", "Starting inference"),
     "dla": ("--useDLACore", "running on DLA", "[DlaLayer]"),
     "calibrating": ("calibrator.c", "Starting Calibration", "calibrateEngine"),
+    "calibrator": ("calib cache", "calibration cache", "calibration table", "Starting Calibration", "--calib="),
     "onnxruntime": ("tensorrt_execution_provider",),
     "empty-model": ("IR version:  0.0.0", "IR version: 0.0.0", "close() failed: Bad file descriptor"),
 }

@@ -88,6 +88,13 @@ BUILDER_ERRORS = (
                 "neither read elsewhere nor marked as an output.",
                 "Give the layer constant weights and a pair of its own, and do not mark those tensors as outputs.",
             ),
+            Clue(
+                "Int8 constant is only allowed before",
+                "An INT8 constant reaches another node than DequantizeLinear, as a zero point does through an "
+                "Identity.",
+                "Fold the constants.",
+                repairable=True,
+            ),
         ),
         unless="qdqGraphOptimizer.cpp ... Assertion",
         vague=True,
@@ -184,7 +191,8 @@ BUILDER_ERRORS = (
         "Error while computing output extent | could not compute output dimensions | "
         "computeOutputExtents ... Assertion | error while lowering shape of node | Could not compute dimensions for | "
         "Output shape can not be computed | throwIfError ... no further information | "
-        "Output type can not be computed | Cannot get dimensions for input | updateTensor ... isValidDims(",
+        "Output type can not be computed | Cannot get dimensions for input | updateTensor ... isValidDims( | "
+        "__len__() should return >= 0 | _output_ ... has an invalid shape",
         "TensorRT cannot work out this layer's output shape from its inputs and weights.",
         SIZES,
         clues=SIZE_CLUES,

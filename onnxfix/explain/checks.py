@@ -56,7 +56,9 @@ PARSER_RESULT = Check(
     "It succeeded, or there is no parser: the model or the program declares none. Call add_input and mark_output.",
 )
 
-SAME_WITH_TRTEXEC = "Do the same with trtexec, at the same shapes: --loadEngine to run the engine, --onnx to build it."
+SAME_WITH_TRTEXEC = (
+    "Do the same with trtexec: run the engine at these shapes (--loadEngine), or build this or any model."
+)
 FAILS_TOO = (
     "It fails too: a bug in a plugin or in TensorRT, or a driver or CUDA that does not match. Test any plugin alone, "
     "and try a newer TensorRT."
@@ -70,9 +72,9 @@ INSTALLATION = Check(
 )
 CALIBRATOR = Check(
     "Build with trtexec --int8 and no calibrator.",
-    "It builds: the calibrator's buffers are wrong, or its data leave a tensor empty. get_batch must return a device "
-    "pointer for each input, to real data of the calibration shape and type. Or calibrate on the CPU, with `onnxfix "
-    "calib create`.",
+    "It builds: the calibrator's buffers are wrong, it finds no data, its cache is for another model, or its data "
+    "leave a tensor empty. get_batch must return a device pointer for each input, to real data of the calibration "
+    "shape and type. Or calibrate on the CPU, with `onnxfix calib create`.",
     "It fails too: memory is short, or a plugin or TensorRT has a bug. Lower the batch, or try a newer TensorRT.",
 )
 PROGRAM = Check(

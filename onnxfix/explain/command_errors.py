@@ -13,8 +13,9 @@ UNKNOWN_OPTION = Cause(
 COMMAND_ERRORS = (
     Cause(
         "network-without-output",
-        "Network must have at least one output | index < getNbInputs() | index < getNbOutputs()",
-        "The network has no output, or fewer inputs or outputs than the program asks for.",
+        "Network must have at least one output | index < getNbInputs() | index < getNbOutputs() | "
+        "getLayer( ... layerIndex >= 0",
+        "The network has no output, or fewer inputs, outputs or layers than the program asks for.",
         PARSER_RESULT,
         clues=(EMPTY_MODEL,),
         may_be_echo=True,
@@ -218,10 +219,13 @@ COMMAND_ERRORS = (
     ),
     Cause(
         "dla-missing",
-        "Cannot create DLA engine | dlaCore < ... getNbDLACores | TensorRT build with DLA disabled",
+        "Cannot create DLA engine | dlaCore < ... getNbDLACores | TensorRT build with DLA disabled | "
+        "dlaEngineCount > 0",
         "The program asks for a DLA that this device or this TensorRT does not have. Desktop GPUs and the Jetson "
         "Nano, TX2 and Orin Nano have none.",
-        "Build without --useDLACore and the DLA's memory pools, or count the cores from 0.",
+        "If the build went on, it used the GPU, and this is harmless. Otherwise build without --useDLACore and the "
+        "DLA's memory pools, or count the cores from 0.",
+        survivable=True,
     ),
     Cause(
         "dla",

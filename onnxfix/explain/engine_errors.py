@@ -126,7 +126,7 @@ ENGINE_ERRORS = (
     ),
     Cause(
         "destroyed-too-early",
-        "Counter.use_count() == 1 | Destroying a ... before destroying | Destroying an ... before destroying",
+        "Destroying a ... before destroying | Destroying an ... before destroying | Counter.use_count(",
         "The program destroys a runtime, engine or builder while an object made from it is still alive.",
         "Keep the runtime as long as the engine, and the engine as long as its contexts: destroy in reverse order.",
     ),

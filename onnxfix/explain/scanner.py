@@ -245,7 +245,10 @@ class _Scanner:
     def _recognise_error(self, message: str, op: str | None) -> tuple[str, Cause | None]:
         """Also try with the lines after it, for a message that was broken in two."""
         errors = _LIBRARY_ERRORS if _LIBRARY_ASSERTION.search(message) else _ERRORS
-        if cause := errors.recognise(message, op):
+        # The parser's own words say more than the condition before them, whose terms many checks share.
+        words = message.partition('&& "')[2]
+        cause = errors.recognise(words, op) if words else None
+        if cause := (cause if cause and not cause.vague else errors.recognise(message, op)):
             return message, cause
         longer = message
         for offset in range(2):
@@ -288,7 +291,7 @@ class _Scanner:
         del self._found[self._context_from :]
         for earlier in context:
             undecided = failure.cause is None or failure.cause.vague
-            if earlier.cause and earlier.cause.may_be_echo:
+            if earlier.cause and earlier.cause.may_be_echo and not (earlier.cause.vague and failure.cause is None):
                 continue  # The parser got as far as a node, so this did not stop it.
             repeated = earlier.message[-60:] in failure.message
             if undecided or repeated or earlier.cause in (None, failure.cause):

@@ -162,7 +162,7 @@ SHAPE_ERRORS = (
         Check(
             "Run the model in ONNX Runtime, at the same input shapes.",
             "There is no ONNX model: the weights are of another variant, version or number of classes than the code "
-            "that makes the layers. Make them agree.",
+            "that makes the layers, or a converter made the layer wrongly for this TensorRT.",
             "It fails there too: the input has another layout (NCHW or NHWC) or number of channels than the model was "
             "made for, or the export is wrong.",
             "It runs: TensorRT miscounted the channels further up, as after a Reshape with -1. Fold the shapes with "

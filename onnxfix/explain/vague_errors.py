@@ -1,7 +1,7 @@
 """Errors that TensorRT words alike whatever the reason, so that any other cause comes first."""
 
 from onnxfix.explain.causes import Cause, Check, Clue
-from onnxfix.explain.checks import PROGRAM, SIZE_CLUES, SIZES
+from onnxfix.explain.checks import CALIBRATOR, PROGRAM, SIZE_CLUES, SIZES
 
 _WORKSPACE = Check(
     "Build once with a workspace of 2 GiB or more (--workspace=2048 up to 8.2, whose default is tiny).",
@@ -17,10 +17,10 @@ NO_IMPLEMENTATION = Cause(
     "Impossible to reformat | operation not supported within this graph",
     "The builder has no kernel for this layer or fused group.",
     Check(
-        "Build with --verbose, and read the last lines on skipped tactics.",
+        "Build a small model, then this one with --verbose, and read the last lines on skipped tactics.",
+        "The small one fails too, or they name a CUDA error: the GPU is too old or too new for this TensorRT, or the "
+        "driver or the libraries do not match it.",
         "They speak of insufficient memory: raise the builder's memory limit, free the GPU, or lower --maxShapes.",
-        "They name a CUDA error, or a small model fails too: the GPU, the driver or a CUDA library does not suit this "
-        "TensorRT.",
         "Neither: a bug or a gap in this TensorRT, for these types or shapes. Try a newer one. Otherwise build "
         "without --int8 and --fp16, with fixed dims, or with the node written in other operators.",
     ),
@@ -83,12 +83,13 @@ INTERNAL_FAULT = Cause(
     "Assertion Error in | <>Assertion ... failed. | MyelinCheckException | CHECK( ... ) failed | : Myelin ( | "
     "Myelin Error | Unexpected exception | Unexpected Internal Error | myelin ... Assertion ` | "
     "Should not reach here | Shouldn't reach here | Cask (isConsistent | Internal Error (Assertion | "
-    "nvinfer1::builder:: ... Assertion ` | what(): Assertion ... failed. | Found duplicate region name",
-    "An internal check of TensorRT or of its graph compiler (Myelin) failed. That is TensorRT's own fault, a bug: no "
-    "model should end in one.",
-    "Try a newer TensorRT, and report it to NVIDIA. To get round it, change what has to be fused: simplify the model "
-    "(`onnxfix repair`), fix or lower the dims, or build without --fp16, --int8 and plugins, or with another "
-    "--builderOptimizationLevel. Check too that the model runs in ONNX Runtime at these shapes.",
+    "nvinfer1::builder:: ... Assertion ` | what(): Assertion ... failed. | Found duplicate region name | "
+    "what(): _Map_base::at",
+    "An internal check of TensorRT or of its graph compiler (Myelin) failed. That is TensorRT's own fault, a bug: "
+    "nothing that it is given should end in one.",
+    "Try a newer TensorRT, and run `onnxfix check`, which names what this version is known to trip over. Otherwise "
+    "change what has to be fused: simplify the model (`onnxfix repair`), fix or lower the dims, or build without "
+    "--fp16, --int8 and plugins, or with another --builderOptimizationLevel.",
     clues=(
         Clue(
             "mOutputTypes",
@@ -97,6 +98,7 @@ INTERNAL_FAULT = Cause(
         ),
         Clue("mParams.k >", "This one found a TopK whose K is 0 or less.", "Give the TopK a constant, positive K."),
         Clue("{running}", "The engine was built, and failed when it ran.", PROGRAM),
+        Clue("{calibrator}", "It was building with a calibrator.", CALIBRATOR),
     ),
     explains="no-implementation",
     vague=True,

@@ -411,6 +411,12 @@ def test_a_message_printed_bare_and_in_full_is_one_error(message, cause):
     assert causes(f"[E] 2: {message}\n[E] 2: [a.cpp::f::1] Error Code 2: Internal Error ({message} )") == [cause]
 
 
+def test_the_librarys_reason_counts_where_the_log_ends_before_the_parsers():
+    log = "[E] Error while computing output extent of node C_1.\n[E] While parsing node number 3 [Relu]:"
+
+    assert causes(log) == ["shape-not-computed"]
+
+
 def test_a_python_error_is_not_taken_for_one_of_tensorrt():
     assert causes("[TRT] [I] Loaded engine\nTypeError: size must be of type int") == [None]
 
@@ -495,6 +501,7 @@ def test_a_bare_cuda_code_counts_as_its_words(message, cause):
         ("The scales input must be 1D.", "invalid-node"),
         ("Failed to convert the depth to a scalar.", "invalid-node"),
         (f"{FAILED}inputs[0].nbDims == 4", "plugin-failed"),
+        (f'{FAILED}inputs.at(0).is_tensor() && "Cannot perform gather on a shape tensor!"', "gather-on-shape"),
         ("Out of memory: Killed process 7 (trtexec)", "host-out-of-memory"),
     ],
 )
@@ -568,6 +575,7 @@ BAD_ADDRESS = "Error Code 1: Cuda Runtime (an illegal memory access was encounte
         (f"[I] Starting Calibration.\n[E] {BAD_ADDRESS}", "calibrator's buffers", "Threads"),
         (f"[W] Layers running on DLA\n{NO_KERNEL}", "the DLA cannot", "driver"),
         ("[E] IExecutionContext::enqueueV3: Internal Error (Assertion n > 0 failed.)", "when it ran", "--fp16"),
+        ("reading calib cache: a\n[E] 1: Unexpected exception _Map_base::at", "finds no data", "--fp16"),
         ("[E] engine plan file is not compatible: expecting library version 5.1.5 got 0.0.0", "damaged", "pip"),
     ],
 )
