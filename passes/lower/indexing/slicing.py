@@ -81,8 +81,9 @@ def clamp_slice_bounds(node: Node, facts: Facts, build: Builder) -> Replacement:
 def clamp_slice_start(node: Node, facts: Facts, build: Builder) -> Replacement:
     """Slice one dim at a time, in a form that also holds where the dim is short.
 
-    The start of `x[-n:]` is computed, `x[2:-2]` is cut at one end and then at the other, and a backwards Slice becomes
-    a Gather. Holds when the axes and steps are constants, and the sign of a backwards Slice's bounds is known.
+    The start of `x[-n:]` is computed, bounds that can cross cut one end and then the other, and a backwards Slice
+    becomes a Gather. Holds when the axes and steps are constants, and the sign of a backwards Slice's bounds is
+    known.
     """
     starts, ends = (
         need(facts.ints(node, name) or facts.dims(facts.operand(node, name)), "the number of its bounds is not known")
@@ -109,17 +110,32 @@ def clamp_slice_start(node: Node, facts: Facts, build: Builder) -> Replacement:
             length = build.constant(length, DataType.INT64)
         if step < 0:
             data = build.op("Gather", data, _backwards(build, length, start, end, step), axis=axis)
-        elif at_least(first, 1) and at_least(-1, last) and "slice-short-dim" in build.refusals:
-            data = cut(cut(data, axis, 0, end, 1), axis, start, TO_THE_END, step)
+        elif "slice-short-dim" in build.refusals and _may_cross(first, last):
+            data = cut(cut(data, axis, 0, end, 1), axis, _from_the_front(build, length, start, first), TO_THE_END, step)
         elif first not in (0, -1) and at_least(0, first) and not at_least(dim_of(build, length), -first):
             if at_least(-1, first):
-                start = build.op("Max", build.op("Add", length, start), 0)
+                start = _from_the_front(build, length, start, first)
             else:  # A start of -0 counts from the front.
                 start = build.op("Max", build.op("Sub", 0, length), start)
             data = cut(data, axis, start, end, step)
         else:
             data = cut(data, axis, start, end, step)
     return data
+
+
+def _may_cross(start: Dim, end: Dim) -> bool:
+    if isinstance(start, int) and isinstance(end, int):
+        return end < 0 < start
+    return start != 0 and not at_least(end, OPEN_END)
+
+
+def _from_the_front(build: Builder, length: Value, start: Size, known: Dim) -> Size:
+    """The same start, as one that does not count from the end."""
+    if at_least(known, 0):
+        return start
+    if not at_least(-1, known):  # Without a comparison, which 7.x cannot make between sizes.
+        length = build.op("Mul", length, build.op("Sub", 0, build.op("Max", build.op("Min", start, 0), -1)))
+    return build.op("Max", build.op("Add", length, start), 0)
 
 
 def _backwards(build: Builder, length: Value, start: Size, end: Size, step: int) -> Value:

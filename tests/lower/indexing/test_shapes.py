@@ -54,7 +54,7 @@ def test_slice_with_int32_bounds():
 def test_slice_of_several_axes_with_computed_ends(steps):
     operands = floats("A", 5, 6), np.array([0, 1]), among([2, 4, -1], 2, dtype=np.int64), np.array([2, 1]), steps
     assert_repairs(model_of("Slice", *operands, opset=11), "7.2", rule="slice-each-axis")
-    assert_kept(model_of("Slice", *operands, opset=11), "8.0")
+    assert_kept(model_of("Slice", *operands, opset=11), "8.4")
 
 
 @given(shapes(1, 3).flatmap(lambda shape: st.tuples(st.just(shape), st.integers(-len(shape), len(shape)))), oldest)
