@@ -8,7 +8,7 @@ from onnxfix.explain.failures import Failure
 from onnxfix.explain.notices import CRASH
 from onnxfix.targets import version_ranges
 from onnxfix.targets.operators import IMPORTERS, STANDARD_PLUGINS
-from onnxfix.targets.versions import names_in
+from onnxfix.targets.versions import Versions, names_in
 
 _FLAG = re.compile(r"Unknown option: ?(--?\w+)")
 _PRECISION = "TensorRT 11 takes precisions from the model: use `onnxfix repair --fp16` or `onnxfix calib qdq`."
@@ -62,15 +62,15 @@ def meaning_of(cause: Cause) -> str:
     return f"{cause.meaning} The log does not show why." if isinstance(cause.cure, Check) else cause.meaning
 
 
-def cure_for(failure: Failure) -> str | None:
+def cure_for(failure: Failure, releases: Versions) -> str | None:
     if failure.cause is None:
         return None
     if failure.cause is UNKNOWN_OPTION and (flag := _FLAG.search(failure.message)):
         return _FLAGS.get(flag[1], str(failure.cause.cure))
-    return _cure_for_operator(failure.missing_op) if failure.missing_op else str(failure.cause.cure)
+    return _cure_for_operator(failure.missing_op, releases) if failure.missing_op else str(failure.cause.cure)
 
 
-def _cure_for_operator(op: str) -> str:
+def _cure_for_operator(op: str, releases: Versions) -> str:
     cure = "It has no exact form in others: compute it outside the model." if op in BEYOND_REPAIR else ""
     cure = cure or "Write it with older operators."
     if op in IMPORTERS:
@@ -78,10 +78,9 @@ def _cure_for_operator(op: str) -> str:
     if op in NEVER_IMPORTED:
         return f"{op} is a standard operator that no TensorRT imports. {cure}"
     if op in STANDARD_PLUGINS:
-        return (
-            f"{op} is one of NVIDIA's plugins, usable in {version_ranges(names_in(STANDARD_PLUGINS[op]))}. "
-            "Call initLibNvInferPlugins (Python: trt.init_libnvinfer_plugins) before parsing."
-        )
+        load = "With one of those, call initLibNvInferPlugins (Python: trt.init_libnvinfer_plugins) first."
+        step = load if releases & STANDARD_PLUGINS[op] else "This log is of another version: take one of those."
+        return f"{op} is one of NVIDIA's plugins, usable in {version_ranges(names_in(STANDARD_PLUGINS[op]))}. {step}"
     if _PLUGIN_NAME.search(op):
         return f"{op} is a custom operator: {_LOAD_IT}."
     return (

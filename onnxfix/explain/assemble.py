@@ -81,7 +81,7 @@ def explain_log(
         log=name,
         version=version,
         run=run,
-        errors=tuple(map(_error, failures)),
+        errors=tuple(_error(failure, version) for failure in failures),
         warnings=tuple(_remarks(found)),
         echoes=tuple(dict.fromkeys(line.text for line in found.echoes)),
         next_failures=(),
@@ -150,14 +150,14 @@ def _given_version(names: Sequence[str]) -> Version:
     return Version(as_versions(targets), version_ranges(target.name for target in targets), ("--target",))
 
 
-def _error(failure: Failure) -> Error:
+def _error(failure: Failure, version: Version) -> Error:
     cause = failure.cause
     return Error(
         line=failure.line,
         message=failure.message,
         cause=cause.name if cause else None,
         meaning=meaning_of(cause) if cause else None,
-        cure=cure_for(failure),
+        cure=cure_for(failure, version.releases),
         hint=None if cause else hint_for(failure),
         rules=tuple(cause.rules.split()) if cause else (),
         node=None if failure.node == LoggedNode() else failure.node,

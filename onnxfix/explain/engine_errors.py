@@ -99,11 +99,18 @@ ENGINE_ERRORS = (
         "batchSize <= ... getMaxBatchSize() | batchSize > 0 && batchSize <= | batchSize == 0 || batchSize == 1 | "
         "mEngine.hasImplicitBatchDimension | Backend has maxBatchSize | engine->hasImplicitBatchDimension() | "
         "Explicit batch network detected and batch size specified",
-        "The call does not suit the engine's batch. execute and enqueue are for implicit-batch engines, and take a "
-        "batch size up to the engine's maximum; an engine from ONNX has an explicit batch among its dims.",
-        "For an engine from ONNX, set the input's shape and call execute_v2 or enqueueV3; for an implicit-batch one, "
-        "call execute or enqueue. For a larger batch, build again with it.",
-        clues=(Clue("Batch size was: 0", "Here the batch was empty.", "Do not run the engine on an empty batch."),),
+        "The program's call or batch size does not suit the engine.",
+        "An engine from ONNX has an explicit batch among its dims: set the input's shape, and call execute_v2 or "
+        "enqueueV3. execute and enqueue are for implicit-batch engines, up to their maximum batch.",
+        clues=(
+            Clue("Batch size was: 0", "Here the batch was empty.", "Do not run the engine on an empty batch."),
+            Clue(
+                "Backend has maxBatchSize",
+                "The engine was built for a smaller batch than DeepStream's batch-size.",
+                "Lower batch-size, or free the model's batch (`onnxfix repair --dynamic-batch`) and build the engine "
+                "again.",
+            ),
+        ),
     ),
     Cause(
         "unknown-tensor-name",

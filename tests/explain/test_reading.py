@@ -153,6 +153,11 @@ def test_a_custom_operator_needs_its_library_and_no_repair():
     assert explanation.repair_command is None
 
 
+@pytest.mark.parametrize(("shape", "has_it"), [(logs.trtexec_7, False), (logs.trtexec_8, True)])
+def test_a_plugin_is_to_be_loaded_only_by_a_version_that_has_it(shape, has_it):
+    assert ("initLibNvInferPlugins" in explain(shape("EfficientNMS_TRT", NO_PLUGIN)).errors[0].cure) == has_it
+
+
 def test_a_plugin_that_was_found_is_harmless_and_goes_into_the_command():
     found = "[I] No importer registered for op: Warp. Attempting to import as plugin.\n"
     created = "[I] Successfully created plugin: Warp\n"
