@@ -58,6 +58,9 @@ class View:
     def dtype(self, value: Value | None) -> DataType | None:
         return None if value is None else self.facts.dtype(value)
 
+    def is_float(self, value: Value | None) -> bool:
+        return (dtype := self.dtype(value)) is not None and dtype.is_floating_point()
+
     def shape(self, value: Value | None) -> Shape | None:
         return None if value is None else self.facts.shape(value)
 

@@ -95,6 +95,7 @@ HALVED, BY_HALF = 'Resize<mode="linear">(x, "", s)', {"s": floats(1, 1, 0.5, 1)}
 COUNTED = "float[T,2] x, float[S] w"
 
 
+BOXES, LOGITS = "float[1,8,4] b, float[1,1,3] f", {"w": random_floats(3, 8), "k": ints(5)}
 TRIPS = {"n": np.int64(4), "t": np.bool_(True)}
 
 
@@ -446,6 +447,11 @@ EXAMPLES = [
     Example("slice-short-dim", "7.0-8.2", "float[T,2] x, int64[1] i, int64[1] j", "y = Slice(x, i, j, c, d)", weights=cut(0, 0, 2)),
     Example("slice-short-dim", "", COUNTED, "n = Shape(w) m = Add(n, a) y = Slice(x, n, m, c, d)", weights=cut(2, 0)),
     Example("slice-short-dim", "", COUNTED, "n = Shape(w) y = Slice(x, a, n, c, d)", weights=cut(1, 0)),
+    Example("conv-bias-not-constant", ALWAYS, "float[1,1,4,4] x, float[1] b", "y = ConvTranspose<strides=[2,2], output_padding=[1,1]>(x, w, b)", weights={"w": ones(1, 1, 3, 3)}, cured="10.3"),
+    Example("conv-bias-not-constant", "6.0-8.4", "float[1,1,4,4] x, float[1] b", "y = ConvTranspose<strides=[2,2], output_padding=[1,1], pads=[1,1,1,1]>(x, w, b)", weights={"w": ones(1, 1, 3, 3)}),
+    Example("stft-form", "10.5-11.x", "float[1,64,1] x", "y = STFT(x, s, w)", 17, {"s": np.int32(4), "w": ones(16)}, cured="10.16"),
+    Example("nms-negative-scores", "8.5-11.x", BOXES, "s = MatMul(f, w) y = NonMaxSuppression(b, s, k)", weights=LOGITS, outputs="int64 y"),
+    Example("nms-negative-scores", "", BOXES, "z = MatMul(f, w) s = Sigmoid(z) y = NonMaxSuppression(b, s, k)", weights=LOGITS, outputs="int64 y"),
     Example("slice-short-dim", "7.0", "float[T,2] x", "y = Slice(x, a, b, c, d)", weights=cut(0, -2)),
     Example("slice-short-dim", "", "float[T,2] x", "w = Concat<axis=0>(x, x) y = Slice(w, a, b, c, d)", weights=cut(1, -1)),
     Example("loop-condition-rank", FROM_7, MATRIX, stacking("int64", "u = Cast<to=1>(go)"), weights=THRICE, cured="8.6"),
@@ -459,6 +465,6 @@ EXAMPLES = [
     Example("trilu-infinity", "", "int32[T,T] x", "m = Cast<to=1>(x) y = Trilu<upper=1>(m)", 14),
     Example("mod-rounded", "8.5-11.x, rtx", MATRIX, "y = Mod<fmod=1>(x, k)", weights={"k": floats(0.1)}),
     Example("mod-rounded", "", MATRIX, "y = Mod<fmod=1>(x, k)", weights={"k": floats(0.25)}),
-    Example("log-sum-exp-overflow", "7.0-10.10", "float[T,3] x", "w = Mul(x, k) y = ReduceLogSumExp<axes=[1]>(w)", weights={"k": floats(200)}, cured="8.6"),
+    Example("log-sum-exp-overflow", "7.0-11.x", "float[T,3] x", "w = Mul(x, k) y = ReduceLogSumExp<axes=[1]>(w)", weights={"k": floats(200)}, cured="8.6"),
 ]
 # fmt: on

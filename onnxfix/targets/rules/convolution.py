@@ -45,11 +45,21 @@ def conv_kernel_varies(node: Node, view: View) -> Problems:
 
 
 @constraint(
-    "conv-bias-not-constant", on=_BOTH, parser="6.0-8.4", advice="Store it as an initializer, or Add it afterwards."
+    "conv-bias-not-constant",
+    on=_BOTH,
+    parser="6.0-8.4",
+    wrong="8.5+",
+    advice="Store it as an initializer, or Add it afterwards.",
 )
 def conv_bias_not_constant(node: Node, view: View) -> Problems:
-    """The bias must be a stored constant. PyTorch shares equal biases through Identity, which breaks that."""
-    return view.computed(node, 2, "bias", always=True)
+    """Before 8.5 the bias must be a stored constant. PyTorch shares equal biases through Identity, which breaks that.
+
+    Later a computed one is missing from the border that a ConvTranspose gets beyond its end pads.
+    """
+    yield from view.computed(node, 2, "bias", span("6.0-8.4"), always=True)
+    if node.op_type == "ConvTranspose" and _explicit(node) and (padding := _net_padding(node, view)):
+        computed = view.tensor_in(optional_input(node, 2)) if min(padding[1], default=0) < 0 else 0
+        yield Problem("has a computed bias, which its output padding does not get", computed & span("8.5+"))
 
 
 @constraint("conv-kernel-shape-missing", on=_BOTH, parser="7.0-10.3", advice="Write the kernel_shape attribute.")

@@ -119,8 +119,7 @@ def clip_crossed_bounds(node: Node, view: View) -> Problems:
 @constraint("float-mod", on=["Mod"], parser="8.5+", advice="Use fmod=1, and correct the sign.")
 def float_mod(node: Node, view: View) -> Problems:
     """From opset 28 the remainder of floats may take the divisor's sign. The parser takes floats only with fmod=1."""
-    dtype = view.dtype(input_at(node, 0))
-    if dtype is not None and dtype.is_floating_point() and not attr(node, "fmod"):
+    if view.is_float(input_at(node, 0)) and not attr(node, "fmod"):
         yield Problem("takes the remainder of floats without fmod=1")
 
 
@@ -153,9 +152,9 @@ def mod_rounded(node: Node, view: View) -> Problems:
     Beside a multiple of b it can be off by b: 1.0 mod 0.1 gives 0. A divisor that is a power of two is exact. The exact
     form is not written unasked, because it overflows in an FP16 engine.
     """
-    dtype, divisors = view.dtype(input_at(node, 0)), view.numbers(input_at(node, 1))
+    divisors = view.numbers(input_at(node, 1))
     exact = divisors is not None and all(abs(math.frexp(divisor)[0]) == 0.5 for divisor in divisors)
-    if dtype is not None and dtype.is_floating_point() and not exact and view.constant(node.outputs[0]) is None:
+    if view.is_float(input_at(node, 0)) and not exact and view.constant(node.outputs[0]) is None:
         yield Problem("takes the remainder of floats by a division, and loses digits as the quotient grows")
 
 

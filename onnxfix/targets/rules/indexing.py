@@ -178,13 +178,10 @@ def trilu_infinity(node: Node, view: View) -> Problems:
 
     def may_be_infinite(value: Value) -> bool:
         unread = value.producer() is None or produced_by(value, "Constant", "Log") is not None
-        return unread and is_float(value) and view.constant(value) is None
-
-    def is_float(value: Value) -> bool:
-        return (dtype := view.dtype(value)) is not None and dtype.is_floating_point()
+        return unread and view.is_float(value) and view.constant(value) is None
 
     def sources(ops: tuple[str, ...]) -> Iterator[Value]:
-        return upstream([input_at(node, 0)], lambda maker: is_op(maker, *ops) and is_float(maker.outputs[0]))
+        return upstream([input_at(node, 0)], lambda maker: is_op(maker, *ops) and view.is_float(maker.outputs[0]))
 
     def is_infinite(value: Value) -> bool:
         filler = value.producer()

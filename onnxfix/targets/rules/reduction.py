@@ -193,7 +193,7 @@ def cumsum_axis_not_constant(node: Node, view: View) -> Problems:
 @constraint(
     "log-sum-exp-overflow",
     on=["ReduceLogSumExp"],
-    unknown="7.0-10.10",
+    unknown="7.0-11",
     advice="Subtract the maximum first, and add it to the result.",
     precaution=True,
 )

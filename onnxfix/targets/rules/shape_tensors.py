@@ -176,8 +176,7 @@ def shape_tensor_producer(view: View) -> Problems:
         return IMPORTERS.get(node.op_type, 0) & ~_PRODUCERS.get(node.op_type, 0)
 
     for node, value, versions in _faults(view, fault):
-        dtype = view.dtype(value)
-        if dtype is not None and dtype.is_floating_point():  # The rules for the type say it better.
+        if view.is_float(value):  # The rules for the type say it better.
             versions &= span("8.4+")
         elif node.op_type == "Where":
             versions &= span("7.1+")

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from onnx_ir import DataType, Node
 
 from onnxfix.analysis.symbolic import at_least, product
-from onnxfix.ir.graph import attr, input_at
+from onnxfix.ir.graph import attr, input_at, is_op, optional_input, produced_by
+from onnxfix.ir.operators import RESHAPES
+from onnxfix.ir.traversal import upstream
 from onnxfix.report.findings import Severity
 from onnxfix.targets.constraint import Problem, Problems, constraint, setting
 from onnxfix.targets.versions import span
 from onnxfix.targets.view import View, shape_text, type_name
 
 _NMS = ["NonMaxSuppression"]
+_KEEPING_SIGNS = (*RESHAPES, "Add", "Concat", "Gather", "GatherND", "Identity", "Slice", "TopK", "Transpose")
 _MOST_CANDIDATES = 5000
 _CUT_OFF = "Give the outputs a fixed size (--detections), use the plugin (--nms), or cut it off (--outputs)."
 
@@ -27,6 +32,16 @@ def nms_not_constant(node: Node, view: View) -> Problems:
 def nms_fixed_size(node: Node, view: View) -> Problems:
     """Before 8.5 the result has a fixed, padded length, and the limit applies to all classes together."""
     yield Problem("gets a padded result of fixed length, capped over all classes")
+
+
+@constraint("nms-negative-scores", on=_NMS, wrong="8.5-11", advice="Give it the lowest float as its score threshold.")
+def nms_negative_scores(node: Node, view: View) -> Problems:
+    """Without a score threshold the layer takes 0, where ONNX has none. That matters for logits."""
+    scores = input_at(node, 1)
+    if optional_input(node, 4) is None:
+        sources = upstream([scores], lambda maker: is_op(maker, *_KEEPING_SIGNS) and view.is_float(maker.outputs[0]))
+        if any(produced_by(source, "Conv", "Gemm", "Log", "LogSoftmax", "MatMul") for source in sources):
+            yield Problem("has no score threshold, so it drops every box whose score is not positive", tensor=scores)
 
 
 @constraint(
@@ -109,10 +124,23 @@ def grid_sample_rank(node: Node, view: View) -> Problems:
 
 
 @constraint(
-    "stft-form", on=["STFT"], parser="10.5+", advice="Write it out as a Conv; transform a complex signal in two parts."
+    "stft-form",
+    on=["STFT"],
+    parser="10.5+",
+    wrong="10.5-11",
+    advice="Write it out as a Conv; transform a complex signal in two parts.",
 )
 def stft_form(node: Node, view: View) -> Problems:
-    """The signal must be real and of type float; the frame step, the window and the frame length stored constants."""
+    """The signal must be real and of type float; the frame step, the window and the frame length stored constants.
+
+    The importer reads eight bytes of the step and the length, so past the end of an int32.
+    """
+    yield from (dataclasses.replace(problem, severity=Severity.PARSER) for problem in _stft_refusals(node, view))
+    if DataType.INT32 in map(view.dtype, node.inputs[1::2]):
+        yield Problem("has an int32 step or length, which is misread", span("10.5-11"), severity=Severity.WRONG_RESULT)
+
+
+def _stft_refusals(node: Node, view: View) -> Problems:
     for index, role in enumerate(("frame step", "window", "frame length"), start=1):
         yield from view.computed(node, index, role, always=role == "window")
     signal = input_at(node, 0)
