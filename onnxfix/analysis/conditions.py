@@ -14,7 +14,7 @@ from onnxfix.analysis import shapes, shapes_spatial
 from onnxfix.analysis.facts import Facts
 from onnxfix.analysis.records import Shape, static_shape
 from onnxfix.analysis.shapes import Unknown, known, setting_dims, shape_at
-from onnxfix.analysis.symbolic import Dim, Expr, at_least, largest_number, product, symbols
+from onnxfix.analysis.symbolic import Dim, Expr, at_least, bounds, largest_number, product, symbols
 from onnxfix.ir.graph import attr, fed_inputs, input_at, inputs, is_op, optional_input, produced_by
 from onnxfix.ir.operators import BROADCASTING, RANDOM, RESHAPES
 from onnxfix.ir.traversal import downstream, reads, upstream
@@ -38,6 +38,11 @@ class Condition:
         if self.relation == "<=":
             return at_least(self.right, self.left)
         return self.left == self.right or (self.relation != "==" and 1 in (self.left, self.right))
+
+    @property
+    def never_equal(self) -> bool:
+        low, high = bounds(self.left - self.right)
+        return low > 0 or high < 0
 
 
 def find_conditions(facts: Facts, switched_on: bool | None = None) -> tuple[list[Condition], bool]:

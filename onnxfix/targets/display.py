@@ -11,6 +11,7 @@ from onnxfix.targets.versions import BY_NAME, version_ranges
 from onnxfix.text import counted, listed, printable
 
 _SHOWN_PER_RULE = 3
+_INVALID = {"invalid-node": "is not", "stale-declaration": "is not", "validity-in-doubt": "may not be"}
 _COUNT_NOUNS = {
     Severity.PARSER: "parser error",
     Severity.BUILDER: "builder error",
@@ -74,12 +75,18 @@ def _verdict_lines(report: CheckReport) -> Iterator[str]:
 
 
 def _verdict(report: CheckReport, version: str) -> str:
-    severities = [finding.severity for finding in report.findings_for(version)]
+    findings = report.findings_for(version)
+    severities = [finding.severity for finding in findings]
+    invalid = [finding for finding in findings if finding.rule in _INVALID]
     counts = [counted(severities.count(kind), noun) for kind, noun in _COUNT_NOUNS.items() if kind in severities]
+    if any(finding.blocks for finding in invalid):
+        return "not valid ONNX"
     if Severity.PARSER in severities:
         outcome = "does not parse"
+    elif any(kind.blocks for kind in severities):
+        outcome = "parses, but is not usable"
     else:
-        outcome = "parses, but is not usable" if any(kind.blocks for kind in severities) else "ok"
+        outcome = f"parses, but {_INVALID[invalid[0].rule]} valid ONNX" if invalid else "ok"
     return f"{outcome} ({', '.join(counts)})" if counts else outcome
 
 

@@ -10,7 +10,8 @@ from onnx_ir import Graph, Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.analysis.conditions import agreements
-from onnxfix.ir.graph import attr, inputs, optional_input
+from onnxfix.analysis.records import static_shape
+from onnxfix.ir.graph import attr, input_at, inputs, optional_input
 from onnxfix.ir.schemas import schema_of
 from onnxfix.targets.constraint import setting
 from onnxfix.targets.view import shape_text
@@ -24,6 +25,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "direction": ("bidirectional", "forward", "reverse", "LEFT", "RIGHT"),
     "exclusive": _FLAG,
     "fmod": _FLAG,
+    "keepdims": _FLAG,
     "nearest_mode": ("ceil", "floor", "round_prefer_ceil", "round_prefer_floor", "simple"),
     "padding_mode": ("border", "reflection", "zeros"),
     "reduction": ("add", "max", "mean", "min", "mul", "none", "sum"),
@@ -35,9 +37,9 @@ _MODES = {
     "Pad": ("constant", "edge", "reflect", "wrap"),
     "Resize": ("bilinear", "cubic", "linear", "nearest", "trilinear"),
 }
-_VECTORS = ("axes", "ends", "pads", "repeats", "shape", "sizes", "starts", "steps")
+_VECTORS = ("axes", "ends", "K", "pads", "repeats", "scales", "shape", "sizes", "starts", "steps")
 _SINGLE_NUMBERS = ("cond", "delta", "limit", "M", "max", "min", "start")
-_JUDGED_APART = ("Attention", "PRelu", "Reshape")  # By rules that know their looser forms.
+_JUDGED_APART = ("Attention", "PRelu")  # By rules that know their looser forms.
 _ANY_AXIS = ("DequantizeLinear", "Flatten", "OneHot", "QuantizeLinear", "Unsqueeze")  # It need not be the input's.
 
 
@@ -95,8 +97,11 @@ def _cannot_run(node: Node, facts: Facts) -> str | None:
         shape = None if (operand := facts.operand(node, name)) is None else facts.shape(operand)
         if any(isinstance(dim, int) and dim > 1 for dim in shape or ()):
             return f"its input '{name}' has several elements, and must have one"
-    for demand in () if node.op_type in _JUDGED_APART else agreements(node, facts):
-        if isinstance(demand.left, int) and isinstance(demand.right, int):
+    fixed_reshape = node.op_type == "Reshape" and static_shape(facts.shape(input_at(node, 0))) is not None
+    for demand in () if node.op_type in _JUDGED_APART or fixed_reshape else agreements(node, facts):
+        # In a body, a test of the sizes may guard the node.
+        never_equal = demand.relation == "==" and node.graph is facts.model.graph and demand.never_equal
+        if never_equal or (isinstance(demand.left, int) and isinstance(demand.right, int)):
             given = ", ".join(shape_text(facts.shape(value)) for value in inputs(node)[:4])
             return f"{demand.left} does not match {demand.right}, in inputs of the shapes {given}"
     return None

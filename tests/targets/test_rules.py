@@ -81,6 +81,7 @@ def test_every_rule_is_reached_by_a_test_and_judges_every_valid_model():
     models += [read_model(case["path"]) for case in cases()]
     fired = {finding.rule for model in models for finding in check_model(model, targets=RELEASES).findings}
     in_test_checker = {name for name, rule in CONSTRAINTS.items() if rule.subject == "file"} | {"shadowed-function"}
+    in_test_checker.add("validity-in-doubt")  # See tests/manager/test_invalid.py.
     in_test_checker.add("activation-memory")  # It needs sizes: see tests/manager/test_cost.py.
 
     assert "malformed-node" not in fired

@@ -197,8 +197,7 @@ def if_guards_sizes(node: Node, view: View) -> Problems:
     if view.constant(input_at(node, 0)) is None:
         for inner in (inner for body in subgraphs(node) for inner in body):
             for demand in agreements(inner, view.facts):
-                low, high = bounds(demand.left - demand.right)
-                if (low > 0 or high < 0) and any(map(view.varies, (demand.left, demand.right))):
+                if demand.never_equal and any(map(view.varies, (demand.left, demand.right))):
                     yield Problem(f"guards {label(inner)}, whose sizes do not suit it where the other branch is taken")
                     return
 

@@ -13,7 +13,7 @@ from onnxfix.ir.graph import attr, input_at, optional_input
 from onnxfix.ir.schemas import signature
 from onnxfix.ir.traversal import named_values, subgraphs
 from onnxfix.report.findings import Severity
-from onnxfix.targets.constraint import Problem, Problems, constraint
+from onnxfix.targets.constraint import CONSTRAINTS, Problem, Problems, constraint
 from onnxfix.targets.validity import onnx_objection
 from onnxfix.targets.view import View, shape_text, type_name
 from onnxfix.text import quoted
@@ -124,8 +124,25 @@ def stale_declaration(notes: SourceNotes, view: View) -> Problems:
             text = f"declares {quoted(value.name)} as {type_name(value.dtype)}, but it is {type_name(dtype)}"
             is_port = value in view.model.graph.outputs  # Either type may be the one that its user expects.
             yield Problem(text, tensor=value, severity=Severity.PARSER, repairable=not is_port)
-        elif not reshaped and node and node.graph is view.model.graph and shape is not None and value.shape:
+        elif not reshaped and node and node.graph is view.model.graph and shape is not None and value.shape is not None:
             declared = [dim if isinstance(dim, int) and dim >= 0 else None for dim in value.shape]
             if reshaped := len(declared) != len(shape) or any(map(_clash, declared, shape)):
                 text = f"declares a shape for {quoted(value.name)} that is not its own, {shape_text(shape)}"
                 yield Problem(text, tensor=value, severity=Severity.NOTE)
+
+
+@constraint(
+    "validity-in-doubt",
+    subject="model",
+    unknown="6.0+",
+    advice="Run `onnxfix repair` with a real input as --sample.",
+    repairable=False,
+)
+def validity_in_doubt(view: View) -> Problems:
+    """onnx's checker refuses the file for what need not stop TensorRT, such as the order of its nodes. Or ONNX Runtime
+    runs it on none of the generated inputs, and their sizes or values may be why.
+    """
+    return iter(())  # They are asked in manager/invalid.py.
+
+
+RULES = tuple(name for name, rule in CONSTRAINTS.items() if rule.judge.__module__ == __name__)
