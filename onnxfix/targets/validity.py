@@ -37,7 +37,7 @@ _MODES = {
     "Pad": ("constant", "edge", "reflect", "wrap"),
     "Resize": ("bilinear", "cubic", "linear", "nearest", "trilinear"),
 }
-_VECTORS = ("axes", "ends", "K", "pads", "repeats", "scales", "shape", "sizes", "starts", "steps")
+_VECTORS = ("axes", "ends", "pads", "repeats", "scales", "shape", "sizes", "starts", "steps")
 _SINGLE_NUMBERS = ("cond", "delta", "limit", "M", "max", "min", "start")
 _JUDGED_APART = ("Attention", "PRelu")  # By rules that know their looser forms.
 _ANY_AXIS = ("DequantizeLinear", "Flatten", "OneHot", "QuantizeLinear", "Unsqueeze")  # It need not be the input's.
@@ -83,7 +83,7 @@ def _cannot_run(node: Node, facts: Facts) -> str | None:
         choices = _MODES.get(node.op_type) if name == "mode" else _CHOICES.get(name)
         if choices and attribute.value not in choices:
             return f"{setting(name, attribute.value)} has no meaning"
-    for name in _VECTORS:
+    for name in ("K",) if node.op_type == "TopK" else _VECTORS:
         if (operand := facts.operand(node, name)) is not None and (facts.rank(operand) or 0) > 1:
             return f"its input '{name}' has several dims, and must be a vector"
     rank = None if (data := optional_input(node, 0)) is None else facts.rank(data)
