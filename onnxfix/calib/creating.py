@@ -21,7 +21,8 @@ from onnxfix.errors import InputError, UsageError
 from onnxfix.ir.graph import is_op
 from onnxfix.ir.operators import QUANTIZERS
 from onnxfix.ir.traversal import walk
-from onnxfix.runtime import RuntimeFailure, Session
+from onnxfix.runtime import RuntimeFailure
+from onnxfix.runtime.session import Session
 from onnxfix.text import counted, listed, quoted, suggestion
 from onnxfix.verify.box_loss import detections_of
 

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from onnxfix import io
 from onnxfix.analysis import Facts
 from onnxfix.analysis.parts import part_before, past_plugins
-from onnxfix.runtime import Session
+from onnxfix.runtime.session import Session
 
 
 @contextlib.contextmanager

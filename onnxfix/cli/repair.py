@@ -10,7 +10,7 @@ from typer import Argument
 
 from onnxfix.cli import terminal
 from onnxfix.cli.repair_flags import keywords, with_repair_flags
-from onnxfix.cli.startup import tune_graphs
+from onnxfix.cli.startup import start_runtime, tune_graphs
 from onnxfix.errors import ExitCode
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 @with_repair_flags
 def run(model: Annotated[str, Argument(metavar="MODEL", help="The ONNX file to repair.")], **flags: Any) -> int:
     """Rewrite a model so that your TensorRT accepts it, and verify the result."""
+    if not flags["no_verify"]:
+        start_runtime()
     return repair_file(model, model, **flags)
 
 

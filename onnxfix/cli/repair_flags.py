@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from onnxfix.cli.flags import Many, option, switch, target_names
 from onnxfix.errors import UsageError
@@ -13,8 +12,7 @@ from onnxfix.errors import UsageError
 Command = Callable[..., int]
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(NamedTuple):
     usage: str  # "--opset N", with any other names after a `|`; a switch has no value
     description: str
     kind: Any = str  # the value's type; `Many` may be repeated

@@ -50,6 +50,16 @@ def discard_standard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def start_runtime() -> None:
+    """Fork ONNX Runtime's process, which spares it Python's start and NumPy's import. Call it before onnx is loaded."""
+    if _tuned and sys.platform == "linux":
+        import numpy  # noqa: F401
+
+        from onnxfix.runtime import warm_up
+
+        warm_up(forked=True)
+
+
 def tune_graphs() -> None:
     """The part of `tune_process` that has to wait until onnx is needed."""
     if _tuned:

@@ -11,6 +11,7 @@ from typer import Argument
 from onnxfix.cli import terminal
 from onnxfix.cli.flags import Json, Many, option
 from onnxfix.cli.repair_flags import with_size_flags
+from onnxfix.cli.startup import start_runtime
 from onnxfix.errors import ExitCode, UsageError
 
 _EXIT_CODES = {"same": ExitCode.DONE, "different": ExitCode.DIFFERENT, "unchecked": ExitCode.ERRORS_REMAIN}
@@ -41,6 +42,8 @@ def run(
 
     Exit codes: 0 same, 1 could not be checked, 2 unusable input, 3 different.
     """
+    start_runtime()
+
     from onnxfix.options import Options
     from onnxfix.options.ranges import SizeRanges
     from onnxfix.verify import Retyped, compare_files

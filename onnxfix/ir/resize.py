@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from onnx_ir import Node, Value
 
@@ -22,8 +21,7 @@ class Context(Protocol):
     def shape(self, value: Value) -> Sequence[object] | None: ...
 
 
-@dataclass(frozen=True)
-class Resize:
+class Resize(NamedTuple):
     """A Resize or Upsample in the terms of the newest opset. Inputs that are empty placeholders read as None."""
 
     data: Value

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, SupportsInt, cast
+from typing import Any, NamedTuple, SupportsInt, cast
 
 import onnx.defs
 import onnx_ir as ir
@@ -23,8 +22,7 @@ def schema_of(op_type: str, opset: int, domain: str = "") -> onnx.defs.OpSchema 
     return None if schema.deprecated else schema
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     """An input or output of an operator."""
 
     name: str
@@ -37,8 +35,7 @@ class Parameter:
     min_arity: int
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     """What a standard operator takes and gives, from opset `since` on."""
 
     since: int

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -12,8 +12,7 @@ from onnxfix.ir.traversal import graphs, walk
 from onnxfix.rewrite import Pass, Workspace
 
 
-@dataclass(frozen=True)
-class Stall:
+class Stall(NamedTuple):
     """Rounds that went on changing the graph without lowering its cost."""
 
     useful_rounds: int  # Those before them.

@@ -5,8 +5,9 @@ from __future__ import annotations
 import bisect
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from onnxfix import io
 from onnxfix.errors import MismatchError, UsageError
@@ -20,8 +21,7 @@ from onnxfix.runtime import RuntimeFailure
 from onnxfix.text import printable
 
 
-@dataclass(frozen=True)
-class Mismatch:
+class Mismatch(NamedTuple):
     culprit: Pass | None
     deed: str
     details: list[str]
@@ -37,8 +37,7 @@ class Mismatch:
         return MismatchError("\n  ".join([*lines, f"{advice}, and please report this."]), name)
 
 
-@dataclass(frozen=True)
-class Verified:
+class Verified(NamedTuple):
     exact: Verification | None = None  # The verdict on the exact rewrites; None with --no-verify.
     inexact: Verification | None = None  # The measured effect of those that --allow let in.
     failure: RuntimeFailure | None = None  # Where the original did not run: why the result does not either.

@@ -1,6 +1,8 @@
-"""ONNX Runtime, in a child process: its crashes and hangs are messages, and this process never imports it."""
+"""ONNX Runtime, in a child process: its crashes and hangs are messages, and this process never imports it.
+
+`session` runs models. It is left out here, so that a child can be forked before onnx is loaded.
+"""
 
 from onnxfix.runtime.process import RuntimeFailure, warm_up
-from onnxfix.runtime.session import Session, evaluate
 
-__all__ = ["RuntimeFailure", "Session", "evaluate", "warm_up"]
+__all__ = ["RuntimeFailure", "warm_up"]

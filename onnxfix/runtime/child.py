@@ -111,7 +111,7 @@ def main() -> None:
     os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
     host = _Host()
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(sys.stdin.buffer, requests), daemon=True).start()
+    threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
     while True:
         # The request outlives its reply: older releases return an input that is also an output as a bare view of it.
         request = requests.get()

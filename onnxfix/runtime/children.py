@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+import runpy
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, NoReturn
 
 # Keeps both the script's folder and the working directory off sys.path, where their files would shadow modules.
 _LAUNCHER = (
@@ -20,8 +21,7 @@ _LAUNCHER = (
 )
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(NamedTuple):
     """How a child ended. `log` is all that it printed, replies aside."""
 
     status: int
@@ -39,11 +39,24 @@ class Exit:
         return (signal.strsignal(-self.status) or f"signal {-self.status}").lower()
 
 
+def _become(script: str | Path, variables: Mapping[str, str]) -> NoReturn:
+    """In a fork whose standard streams are in place: run the script here, where Popen would start a new Python."""
+    try:
+        os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)  # Popen waits until one of these is closed.
+        os.environ.update(variables)
+        runpy.run_path(os.fspath(script), run_name="__main__")
+    except Exception as error:
+        os.write(2, repr(error).encode())
+    finally:
+        os._exit(1)
+
+
 class ChildProcess:
     """A running script. Raises OSError if it cannot be started.
 
     It sees this process's packages, unless `python` names another interpreter. With `piped`, its standard input and
-    output are `requests` and `replies`. Wait for it only inside `time_limit`.
+    output are `requests` and `replies`. Wait for it only inside `time_limit`. With `forked` it is a copy of this
+    process, and so starts with its imports done. That is safe only on Linux, and while there is one thread.
     """
 
     def __init__(
@@ -54,6 +67,7 @@ class ChildProcess:
         cwd: str | Path | None = None,
         environment: Mapping[str, str] | None = None,
         piped: bool = False,
+        forked: bool = False,
     ) -> None:
         variables = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1", **(environment or {})}
         variables["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)
@@ -69,6 +83,7 @@ class ChildProcess:
                 stderr=self._log,
                 cwd=cwd,
                 env=variables,
+                preexec_fn=(lambda: _become(script, variables)) if forked else None,
             )
             files.pop_all()
         self.requests = self._process.stdin or self._log

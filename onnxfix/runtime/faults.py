@@ -6,8 +6,7 @@ Each release named here is the oldest that was seen to agree with the newest.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import ModelProto, NodeProto
@@ -16,8 +15,7 @@ from onnxfix.io.protos import STANDARD_DOMAINS, opset_of
 from onnxfix.runtime import process
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     form: str
     mended_in: tuple[int, int]
     applies: Callable[[NodeProto, ModelProto], bool]

@@ -56,9 +56,9 @@ class RuntimeFailure(OnnxfixError):
 class Child(ChildProcess):
     """One process, which holds one model at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, forked: bool = False) -> None:
         try:
-            super().__init__(Path(__file__).with_name("child.py"), piped=True)
+            super().__init__(Path(__file__).with_name("child.py"), piped=True, forked=forked)
         except OSError as error:
             raise RuntimeFailure(f"ONNX Runtime could not be started: {error}", "unavailable") from error
 
@@ -136,11 +136,11 @@ def release(child: Child) -> None:
     child.stop()
 
 
-def warm_up() -> None:
+def warm_up(forked: bool = False) -> None:
     """Start a child now, so that it loads ONNX Runtime while this process does other work."""
     if not _idle:
         with contextlib.suppress(RuntimeFailure):
-            _idle.append(Child())
+            _idle.append(Child(forked))
 
 
 @functools.cache

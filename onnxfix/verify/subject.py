@@ -19,7 +19,8 @@ from onnxfix.io.limits import Unusable
 from onnxfix.io.notes import SourceNotes
 from onnxfix.io.storage import Storage
 from onnxfix.ir.operators import RANDOM
-from onnxfix.runtime import RuntimeFailure, Session
+from onnxfix.runtime import RuntimeFailure
+from onnxfix.runtime.session import Session
 from onnxfix.verify.definitions import avoid_runtime_errors
 from onnxfix.verify.interface import Feed, Interface, Runner
 from onnxfix.verify.patches import PATCHES, Patch

@@ -17,7 +17,7 @@ from onnxfix.analysis.records import Array
 from onnxfix.io import protos
 from onnxfix.options.nms import Suppression
 from onnxfix.passes.detection.plugin import Plugin
-from onnxfix.runtime import evaluate
+from onnxfix.runtime.session import evaluate
 from onnxfix.targets.nms_plugins import EFFICIENT
 from onnxfix.verify import Mapping
 from onnxfix.verify.boxes import arranged, as_outputs, corners, ranked, rows_of, run_plugin

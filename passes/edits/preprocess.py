@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -22,8 +23,7 @@ from onnxfix.verify import Mapping
 from onnxfix.verify.interface import Feed, Interface, Port, Role, Runner
 
 
-@dataclass(frozen=True)
-class _Statistics:
+class _Statistics(NamedTuple):
     """Shaped to broadcast against the input."""
 
     mean: Array

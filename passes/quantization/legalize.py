@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from onnx_ir import DataType, Node, Value
@@ -59,8 +59,7 @@ _COMMUTING = (
 _FLOAT = DataType.FLOAT
 
 
-@dataclass(frozen=True)
-class _Way:
+class _Way(NamedTuple):
     name: str
     function: Callable[[Node, Facts, Builder], Replacement]
     must_be_legal: bool = False  # Otherwise what it drafts is left for later steps to lower.

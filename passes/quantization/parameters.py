@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from onnx_ir import DataType, Node, Value
@@ -22,8 +22,7 @@ from onnxfix.rewrite.whole_numbers import is_our_cast, mark_whole
 _FLOAT = DataType.FLOAT
 
 
-@dataclass(frozen=True)
-class Quantization:
+class Quantization(NamedTuple):
     """The grid of real values that stored integers stand for."""
 
     scale: Value

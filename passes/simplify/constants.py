@@ -10,7 +10,6 @@ import onnx
 import onnx_ir as ir
 from onnx_ir import Node, Value
 
-from onnxfix import runtime
 from onnxfix.analysis import Facts, kernels, values
 from onnxfix.analysis.records import Array, Fact, static_shape
 from onnxfix.ir.graph import constant_tensor, inputs, is_deterministic, use_count
@@ -18,6 +17,8 @@ from onnxfix.ir.operators import QUANTIZERS
 from onnxfix.ir.traversal import subgraphs
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering, rule
 from onnxfix.rewrite.weights import derived
+from onnxfix.runtime import RuntimeFailure
+from onnxfix.runtime.session import evaluate
 from onnxfix.targets.constraint import CONSTRAINTS
 
 MOST_GROWTH = 64 * 2**10  # Bytes that folding one node may add to the file unasked.
@@ -193,8 +194,8 @@ def _with_runtime(
     graph = onnx.helper.make_graph([proto], "fold", [], [onnx.ValueInfoProto(name=name) for name in results], weights)
     imports = [onnx.helper.make_opsetid("", facts.opset_of(node))]
     try:
-        found = runtime.evaluate(onnx.helper.make_model(graph, opset_imports=imports, ir_version=10))
-    except runtime.RuntimeFailure as failure:
+        found = evaluate(onnx.helper.make_model(graph, opset_imports=imports, ir_version=10))
+    except RuntimeFailure as failure:
         node.meta[_UNFOLDABLE] = True
         raise Decline(f"ONNX Runtime cannot compute it ahead of time ({failure})") from None
     return [ir.Tensor(np.array(found[name], order="C")) for name in results]

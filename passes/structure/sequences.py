@@ -6,7 +6,7 @@ number of members is fixed, or else a SplitToSequence of one tensor.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -21,8 +21,7 @@ from onnxfix.rewrite import Builder, Decline, Replacement, idioms, need, rule
 _MOST_MEMBERS = 1024
 
 
-@dataclass(frozen=True)
-class _Split:
+class _Split(NamedTuple):
     """A SplitToSequence: pieces of one `size`, or of the listed `sizes`, which may lose the axis."""
 
     whole: Value

@@ -5,7 +5,8 @@ import onnx
 import pytest
 
 import onnxfix
-from onnxfix.runtime import RuntimeFailure, Session, evaluate, process
+from onnxfix.runtime import RuntimeFailure, process
+from onnxfix.runtime.session import Session, evaluate
 from onnxfix.verify import compare_files
 from tests.helpers import onnxruntime, parse, random_floats
 from tests.runtime_limits import runtime_lacks

@@ -11,7 +11,8 @@ import numpy as np
 import onnx
 import pytest
 
-from onnxfix.runtime import RuntimeFailure, Session, evaluate, process
+from onnxfix.runtime import RuntimeFailure, process
+from onnxfix.runtime.session import Session, evaluate
 from tests.helpers import FIRE_MODEL, ROOT, parse, random_floats, run
 
 CHAIN = "(float[N] x) => (float[N] y) { t = Neg(x)\n y = Relu(t) }"
@@ -134,7 +135,7 @@ def test_the_child_has_telemetry_off_imports_little_and_dies_with_its_parent(tmp
     onnx.save(parse(ENDLESS), tmp_path / "endless.onnx")
     script = f"""
 import sys, numpy, onnx
-from onnxfix.runtime import Session
+from onnxfix.runtime.session import Session
 session = Session(onnx.load({str(tmp_path / "endless.onnx")!r}))
 print(session._child._process.pid, "onnxruntime" in sys.modules, flush=True)
 session.run({{"n": numpy.int64(2**60), "x": numpy.float32([1])}})"""
@@ -151,3 +152,25 @@ session.run({{"n": numpy.int64(2**60), "x": numpy.float32([1])}})"""
         if is_running(pid):
             time.sleep(0.1)
     assert not is_running(pid)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks the child")
+def test_a_forked_child_answers_holds_no_file_of_its_parent_and_is_replaced_after_a_crash():
+    script = """
+import os, signal, sys
+import numpy
+from onnxfix.runtime import process
+
+held = open(sys.executable, "rb")
+process.warm_up(forked=True)
+pid = process._idle[0]._process.pid
+print(process.version() > "1", open(f"/proc/{pid}/cmdline").read() == open("/proc/self/cmdline").read())
+print(os.path.realpath(sys.executable) in [os.readlink(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")])
+os.kill(pid, signal.SIGSEGV)
+os.waitpid(pid, 0)
+process.version.cache_clear()
+print(process.version() > "1", "onnxruntime" in sys.modules, "onnx" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+
+    assert done.stdout.split() == ["True", "True", "False", "True", "False", "False"], done.stderr

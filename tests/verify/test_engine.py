@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from onnxfix.cli.main import main
-from onnxfix.runtime import Session
+from onnxfix.runtime.session import Session
 from onnxfix.verify.engine import _matched_detections
 from onnxfix.verify.engine_formats import read_outputs
 from tests.helpers import parse

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from onnxfix.runtime import Session
+from onnxfix.runtime.session import Session
 from tests.helpers import parse, random_floats
 
 IMAGE = "(float[N, 2, H, W] x) => (float[N, 2, ?, ?] y)"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from onnx_ir import DataType, Node, Value
@@ -18,16 +18,14 @@ _LONGEST_CHAIN = 16
 _INDEX_TYPES = (DataType.INT32, DataType.INT64)
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """A tensor whose elements vary along one axis at most."""
 
     axis: int | None  # Counted from the end. None: they are all the same.
     elements: Value | Array  # Each once and in order, in a tensor whose other dims are 1.
 
 
-@dataclass(frozen=True)
-class Progression:
+class Progression(NamedTuple):
     """start, start + step, ...; none of them negative, and no two the same."""
 
     start: Dim

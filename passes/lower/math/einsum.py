@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from onnx_ir import Node, Value
 
@@ -22,8 +22,7 @@ _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 _GUESSED_LENGTH = 64  # Of a dynamic dim, when the order of the products is chosen.
 
 
-@dataclass(frozen=True)
-class _Term:
+class _Term(NamedTuple):
     value: Value
     labels: str
 

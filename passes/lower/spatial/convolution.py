@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from onnx_ir import Node, Value
@@ -84,8 +84,7 @@ def _with_bias(build: Builder, result: Value, bias: Value | None) -> Value:
     return (Term(build, result) + Term(build, bias).along(1, len(shape_of(build, result)))).value
 
 
-@dataclass(frozen=True)
-class _Crop:
+class _Crop(NamedTuple):
     """What a ConvTranspose takes off its full result along one axis. A negative `end` is added instead."""
 
     start: Size

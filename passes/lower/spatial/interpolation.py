@@ -5,7 +5,7 @@ Everything is float32, in the order of the operator's definition: that decides w
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from onnxfix.rewrite import Decline
 from onnxfix.rewrite.terms import Term, count_to
@@ -17,8 +17,7 @@ UP_WHEN_SHRINKING = "opset 10"  # A nearest mode that has no name in ONNX.
 _TIE = 1e-6  # A position this near the middle of two pixels was meant to be the middle.
 
 
-@dataclass(frozen=True)
-class AxisMapping:
+class AxisMapping(NamedTuple):
     """One axis of a Resize: integer `length` and `size` before and after, a float `scale`, and the crop's bounds."""
 
     length: Term
@@ -69,8 +68,7 @@ class AxisMapping:
         raise Decline(f"ONNX has no nearest mode {quoted(rounding)}")
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(NamedTuple):
     """Linear interpolation, or cubic with this coefficient."""
 
     cubic: float | None = None

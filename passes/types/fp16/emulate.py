@@ -19,7 +19,7 @@ from onnx.helper import make_node
 
 from onnxfix.errors import UsageError
 from onnxfix.io import protos
-from onnxfix.runtime import evaluate
+from onnxfix.runtime.session import evaluate
 from onnxfix.verify import closeness
 from onnxfix.verify.interface import Feed, is_float
 from onnxfix.verify.subject import Subject, seed_alike
