@@ -150,6 +150,8 @@ def _settled(elements: Array, dtype: ir.DataType) -> Array | None:
     """A numeric array once every element is a number; None if nothing is known."""
     if all(isinstance(element, int | float) for element in elements.flat):
         return elements.astype(dtype.numpy())
+    if dtype.is_integer() and any(isinstance(element, float | Quotient) for element in elements.flat):
+        return None  # Of an invalid node that mixes types.
     if not all(_is_size(element, dtype) for element in elements.flat if isinstance(element, Expr)):
         return None
     return None if all(element is None for element in elements.flat) else elements

@@ -74,13 +74,13 @@ PLATFORMS: tuple[Platform, ...] = (
 
 _NUMBER = r"(\d{1,6}(?:\.\d{1,4}){0,3})"
 _MONTH = r"((?:19|2\d)\.\d\d)"
-_NAMED = rf"[-_ :=]*[rv]?{_NUMBER}"
+_NAMED = rf"(?: version)?[-_ :=~]*[rv]?{_NUMBER}"
 _TAIL = r"(?:[-+ ].*)?"  # a package's revision, the rest of a tag, or the rest of dpkg's line
 _REGISTRY = r"(?:\S*/)?"
 _NGC_IMAGE = rf"(?:{_REGISTRY}(?:tensorrt|pytorch|tensorflow|tritonserver):|(?:ngc|container|triton)[-_ :]?r?)?"
-_L4T = r"(?:nvidia-)?l4t(?:-core)?[-_ :]*r?|jetson linux r?|\S+:r|r"
-_PACKAGE = r"(?:python3?-|nvidia-)?(?:tensorrt(?:[-_]cu\d\d)?(?:[-_][a-z]+)?|libnvinfer(?:[\w-]*(?=[ =])|\.so\.)|trt)?"
-_BUILD = r"(?:\.?(?:post|dev|a|b|rc)\d+)*(?:-\d+\+cuda.*|\.(?:linux|windows).*| ?[eg]a)?"
+_L4T = r"(?:nvidia-)?l4t(?:-core)?[-_ :]*r?|jetson linux r?|\S+:(?:\S*-)?r|r"
+_PACKAGE = r"(?:python3?-|nvidia-)?(?:tensorrt(?:[-_]cu\d\d)?(?:[-_][a-z]+)?|libnvinfer(?:[\w-]*(?=[ =_])|\.so\.)|trt)?"
+_BUILD = r"(?:\.?(?:post|dev|a|b|rc)\d+)*(?:-\d+[+.]cuda.*|-cuda-.*|\.(?:linux|windows).*| ?[eg]a)?"
 # How each product's version is written. The first that fits wins; `tensorrt` is the release's own number.
 _SPELLINGS = [
     ("igpu", rf"(?:{_NGC_IMAGE}{_MONTH}(?:-tf2)?-py3-igpu(?:-sdk|-min)?|igpu-{_MONTH})"),
@@ -98,8 +98,8 @@ _RTX = re.compile(r"(?:tensorrt[-_ ]?)?rtx(?:[-_]cu\d+)?(?:[-_ =]*1(?:\.\d+)*)?"
 _TEGRA_RELEASE = re.compile(r"(?:# ?)?R(\d\d) \(release\), REVISION: ([\d.]+).*", re.DOTALL)  # /etc/nv_tegra_release
 # What dpkg, apt, pip, docker and logs put around a name and its version.
 _WRAPPING = re.compile(
-    r"^[hi]i +|^Version: *|:a(?:md|rm)64\b|(?<=\w)/[\w,-]*(?:now|stable|unknown)(?= )|@sha256:\w+|-(?:cp3|py3-).*\.whl"
-    r"|^[\['\"]|[\]'\"]$"
+    r"^[hi]i +|^Version: *|^nv-tensorrt-(?:local-)?(?:tegra-)?repo-\w+-(?=\d+\.)|^[\['\"]|[\]'\"]$"
+    r"|:a(?:md|rm)64\b|(?<=\w)/[\w,-]*(?:now|stable|unknown)(?= )|@sha256:\w+|-(?:cp3|py3-).*\.whl"
 )
 _LONGEST_NAME = 300
 

@@ -292,6 +292,8 @@ EXAMPLES = [
     Example("stale-declaration", ALWAYS, MATRIX, "y = Neg(x)", outputs="float[3,2] y"),
     Example("stale-declaration", ALWAYS, "float[2] x", "y = Neg(x)", outputs="float y"),
     Example("invalid-node", ALWAYS, "float[N,3] x", "w = Concat<axis=0>(x, x) y = Concat<axis=1>(x, w)"),
+    Example("invalid-node", ALWAYS, "float[N,3] x", "s = Shape(x) t = Concat<axis=0>(s, f) y = Expand(x, t)", weights={"f": floats(2.5)}),
+    Example("invalid-node", "", HEADS, "y = Attention(q, k, v)", 23, outputs="float16 y"),
     Example("invalid-node", "", "float[N,3] x, float[M,3] w", "y = Concat<axis=1>(x, w)"),
     Example("stale-declaration", "", MATRIX, "y = Neg(x)", outputs="float[N,3] y"),
     Example("invalid-node", "", "float[N,3] x, float[2,1] z", "y = Add(x, z)"),
