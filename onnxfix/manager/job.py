@@ -78,7 +78,7 @@ class RepairJob:
             except (MismatchError, ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
                 from onnxfix.manager.invalid import require_valid
 
-                require_valid(self._manager.open())  # On an invalid model, that is no fault of ours.
+                require_valid(self._manager.open(), self._source)  # On an invalid model, that is no fault of ours.
                 raise
         return outcome
 

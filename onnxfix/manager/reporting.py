@@ -53,7 +53,8 @@ def make_report(
     if error is None and verified.failure:
         from onnxfix.manager.invalid import runtime_error
 
-        error = runtime_error(result, verified.failure)
+        was_invalid = any(finding.rule == "invalid-node" for finding in before.findings)
+        error = runtime_error(result, verified.failure, was_invalid)
     after = snapshot(written, error)
     left = [finding for finding in after.findings if finding.blocks]
     if not options.only and not options.skip:

@@ -150,6 +150,8 @@ def _verdict(report: Report, ranges: Ranges) -> Iterator[str]:
     unverified = "" if report.verified else ", NOT verified"
     if accepted and report.refused:
         yield f"{written}{unverified}: the real TensorRT refuses it, though onnxfix's rules find no error"
+    elif accepted and any(finding.rule == "validity-in-doubt" for finding in report.after.findings):
+        yield f"{written}{unverified}: onnxfix's rules find no error for TensorRT {ranges(accepted)}, but it never ran"
     elif accepted:
         asked = "" if report.tensorrt else " (no real TensorRT was asked)"
         yield f"{written}{unverified}: fit for TensorRT {ranges(accepted)}, by onnxfix's rules{asked}"

@@ -69,13 +69,17 @@ def compare_files(
 
 
 def find_feeds(
-    path: FilePath, samples: Iterable[Sample] = (), count: int = 3, ranges: SizeRanges | None = None
+    path: FilePath,
+    samples: Iterable[Sample] = (),
+    count: int = 3,
+    ranges: SizeRanges | None = None,
+    timeout: float | None = None,
 ) -> list[Feed]:
     """Up to `count` inputs that the model accepts: the first samples if there are any, else generated ones.
 
     A model that was repaired for `ranges` must be given them again.
     """
-    subject = Subject(path)
+    subject = Subject(path, timeout)
     interface = Interface.of(subject.proto)
     if given := list(itertools.islice(load_samples(samples, interface.inputs), count)):
         return given
@@ -88,10 +92,10 @@ def find_feeds(
     raise RuntimeFailure(_nothing_accepted(search)) from search.failure
 
 
-def failure_of(path: FilePath, ranges: SizeRanges) -> RuntimeFailure | None:
+def failure_of(path: FilePath, ranges: SizeRanges, timeout: float | None = None) -> RuntimeFailure | None:
     """What ONNX Runtime says of a model that it refuses, or runs on none of the generated inputs."""
     try:
-        find_feeds(path, count=1, ranges=ranges)
+        find_feeds(path, count=1, ranges=ranges, timeout=timeout)
     except RuntimeFailure as failure:
         return failure.__cause__ if isinstance(failure.__cause__, RuntimeFailure) else failure
     return None

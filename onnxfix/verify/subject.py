@@ -30,13 +30,13 @@ _TIMEOUT_VARIABLE = "ONNXFIX_RUNTIME_TIMEOUT"
 
 
 class Subject:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], timeout: float | None = None) -> None:
         source = skeleton(Path(path))
         self.proto: onnx.ModelProto = source.proto
         make_weights_unsigned(self.proto)
         avoid_runtime_errors(self.proto)
         self._folder = source.folder
-        self._timeout = _timeout()
+        self._timeout = timeout or _timeout()
         self.allowed: Collection[Patch] = [patch for _, patch in PATCHES]
         self.patches: list[tuple[Patch, str]] = []
         self.random = False

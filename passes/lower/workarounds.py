@@ -261,6 +261,16 @@ def lstm_as_scan(node: Node, facts: Facts, build: Builder) -> Replacement:
     return [sequence, *states][: len(node.outputs)]
 
 
+@lowering("spell-out-score-threshold", on=["NonMaxSuppression"], only_for=["nms-negative-scores"])
+def spell_out_score_threshold(node: Node, facts: Facts, build: Builder) -> Replacement:
+    """Give a NonMaxSuppression without a score threshold one that every score passes.
+
+    Holds when no score is NaN or minus infinity.
+    """
+    build.assume("no score of a NonMaxSuppression is NaN or minus infinity")
+    return build.copy(node, [*(optional_input(node, index) for index in range(4)), np.array([-np.inf], np.float32)])
+
+
 def _parameter(build: Builder, dtype: DataType, shape: Sequence[Dim]) -> Value:
     """An input for a body that is being drafted."""
     declared = Shape([dim if isinstance(dim, int) else None for dim in shape])
