@@ -20,11 +20,12 @@ from onnxfix.io.source import ModelLike, Source
 from onnxfix.options import Options
 from onnxfix.options.keywords import FilePath, Names, RepairOptions, Sample, SizeOptions
 from onnxfix.options.ranges import SizeRanges
-from onnxfix.report.findings import CheckReport
+from onnxfix.report.findings import CheckReport, blocked_versions
 from onnxfix.report.repair import Report
 from onnxfix.report.verification import Verification
 from onnxfix.targets import check_model
 from onnxfix.targets.check import require_valid_ranges
+from onnxfix.targets.rules import validity
 
 if TYPE_CHECKING:
     from onnx_graphsurgeon import Graph
@@ -143,6 +144,8 @@ def check(
     **sizes: Unpack[SizeOptions],
 ) -> CheckReport:
     """Everything that the target, or else each version from 7.0 on, refuses or miscomputes in a model."""
+    from onnxfix.manager.invalid import second_opinion
+
     source = Source(model)
     given = {"target": target, "plugins": plugins, "ignore": ignore, "with_tensorrt": with_tensorrt, "python": python}
     asked, loaded = Options.from_keywords(given | _only_sizes(sizes)), source.read()
@@ -156,12 +159,18 @@ def check(
         ranges=SizeRanges.of(asked),
         python=python,
     )
-    if not any(finding.blocks for finding in report.findings):
-        return report
-    from onnxfix.manager.dry_run import with_cures
-    from onnxfix.manager.pass_manager import PassManager
+    findings = report.findings
+    if any(finding.blocks for finding in findings):
+        from onnxfix.manager.dry_run import with_cures
+        from onnxfix.manager.pass_manager import PassManager
 
-    return replace(report, findings=with_cures(report.findings, loaded, PassManager(source.read, asked)))
+        findings = with_cures(findings, loaded, PassManager(source.read, asked))
+    known = [finding for finding in findings if finding.rule in validity.RULES]
+    if not any(finding.blocks for finding in known) and blocked_versions(findings) != set(report.versions):
+        other = second_opinion(source, Facts(loaded, SizeRanges.of(asked)), report.versions)
+        if other and other.rule not in asked.ignore and (other.blocks or not known):
+            findings += (other,)
+    return replace(report, findings=findings)
 
 
 def compare(

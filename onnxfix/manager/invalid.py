@@ -68,7 +68,7 @@ def second_opinion(source: Source, facts: Facts, versions: Sequence[str]) -> Fin
         if few_weights and not (found and found.blocks) and _is_quick_to_run(facts):
             from onnxfix.verify.compare import failure_of
 
-            if failure := failure_of(path, facts.ranges):
+            if failure := failure_of(path, facts.ranges, _MOST_SECONDS):
                 return _judge_failure(failure, facts, versions) or found
     return found
 

@@ -39,12 +39,19 @@ class BuildSettings:
     workspace_mib: int | None = None  # None leaves the release's default
     calibration_cache: Path | str | None = None
     plugins: tuple[str, ...] = ()  # the operators that need a library of the user's
+    shapes_guessed: bool = False  # and not stated by the user
     notes: tuple[str, ...] = ()  # where the sizes come from
 
     def with_values(self, feed: Mapping[str, Any]) -> BuildSettings:
-        """For the sizes that this feed holds."""
-        values = {name: [int(size) for size in feed[name].flat] for name in self.values}
-        return replace(self, values={name: (sizes, sizes, sizes) for name, sizes in values.items()})
+        """For the sizes that this feed holds. Those may suit only its own dims, so guessed ones give way too."""
+        values = {name: _only([int(size) for size in feed[name].flat]) for name in self.values}
+        if not values or not self.shapes_guessed:
+            return replace(self, values=values)
+        return replace(self, values=values, shapes={name: _only(list(feed[name].shape)) for name in self.shapes})
+
+
+def _only(sizes: list[int]) -> Span:
+    return sizes, sizes, sizes
 
 
 def build_settings(
@@ -74,11 +81,10 @@ def build_settings(
         for value in fed_inputs(model.graph)
     }
     fixed = {name: [dim or 0 for dim in dims] for name, dims in declared.items() if None not in dims}
-    values = {name: [_GUESSED_SIZE] * math.prod(fixed[name]) for name in size_inputs(model)}
     return BuildSettings(
         target,
         shapes=_profile({name: dims for name, dims in declared.items() if name not in fixed}, shapes),
-        values={name: (sizes, sizes, sizes) for name, sizes in values.items()},
+        values={name: _only([_GUESSED_SIZE] * math.prod(fixed[name])) for name in size_inputs(model)},
         fixed=fixed,
         precisions=flags,
         model_precisions=tuple(sorted(used)),

@@ -38,6 +38,8 @@ _MODES = {
     "Resize": ("bilinear", "cubic", "linear", "nearest", "trilinear"),
 }
 _VECTORS = ("axes", "ends", "pads", "repeats", "scales", "shape", "sizes", "starts", "steps")
+_PER_DIM = {"pads": 2, "repeats": 1, "scales": 1, "sizes": 1}
+_NEVER_ZERO = ("delta", "scales", "steps")
 _SINGLE_NUMBERS = ("cond", "delta", "limit", "M", "max", "min", "start")
 _JUDGED_APART = ("Attention", "PRelu")  # By rules that know their looser forms.
 _ANY_AXIS = ("DequantizeLinear", "Flatten", "OneHot", "QuantizeLinear", "Unsqueeze")  # It need not be the input's.
@@ -93,6 +95,11 @@ def _cannot_run(node: Node, facts: Facts) -> str | None:
         for axis in [attr(node, "axis", 0 if "Arg" in node.op_type else None), *(facts.ints(node, "axes") or ())]:
             if axis is not None and not -rank <= axis < rank:
                 return f"its input of rank {rank} has no axis {axis}"
+    if rank is not None and (misfit := _list_that_does_not_fit(node, facts, rank)):
+        return misfit
+    for name in _NEVER_ZERO:
+        if (numbers := facts.small_constant(facts.operand(node, name))) is not None and not numbers.all():
+            return f"its input '{name}' holds a 0"
     for name in _SINGLE_NUMBERS:
         shape = None if (operand := facts.operand(node, name)) is None else facts.shape(operand)
         if any(isinstance(dim, int) and dim > 1 for dim in shape or ()):
@@ -104,6 +111,21 @@ def _cannot_run(node: Node, facts: Facts) -> str | None:
         if never_equal or (isinstance(demand.left, int) and isinstance(demand.right, int)):
             given = ", ".join(shape_text(facts.shape(value)) for value in inputs(node)[:4])
             return f"{demand.left} does not match {demand.right}, in inputs of the shapes {given}"
+    return None
+
+
+def _list_that_does_not_fit(node: Node, facts: Facts, rank: int) -> str | None:
+    """The lists of a Slice go together. Other lists have entries for each dim, unless the node names its axes."""
+    lengths = {}
+    for name in _VECTORS:
+        shape = None if (operand := facts.operand(node, name)) is None else static_shape(facts.shape(operand))
+        if shape and shape[0]:
+            lengths[name] = shape[0]
+    if node.op_type == "Slice":
+        return "its lists differ in length" if len(set(lengths.values())) > 1 else None
+    for name, each in _PER_DIM.items() if facts.setting(node, "axes") is None else ():
+        if lengths.get(name, each * rank) != each * rank:
+            return f"its input '{name}' has {lengths[name]} entries, for a tensor of rank {rank}"
     return None
 
 

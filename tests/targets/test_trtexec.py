@@ -1,5 +1,6 @@
 import shlex
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -92,7 +93,11 @@ SIZED = """(float[N,4] x, int64[2] size, int64[2] index) => (float[?,?] y) {
 def test_an_input_that_is_a_size_gets_values_and_one_that_only_shapes_a_size_gets_none():
     settings = build_settings(from_proto(parse(SIZED)), resolve_targets("8.6")[0], [{"x": [1, 4]}])
 
-    assert " --optShapes=x:1x4,size:3x1 " in build_command(settings.with_values({"size": np.array([3, 1])}), "m.onnx")
+    settings = replace(settings, shapes_guessed=True)
+    feed = {"x": np.zeros((3, 4)), "size": np.array([3, 1])}
+    assert " --minShapes=x:3x4,size:3x1 --optShapes=x:3x4,size:3x1 " in build_command(
+        settings.with_values(feed), "m.onnx"
+    )
 
 
 def test_calibrating_with_a_profile_names_every_input():
