@@ -88,6 +88,8 @@ class Verification:
     profile: Profile | None = None
     refuses_stated_sizes: bool = False
     """The original ran, but only outside the user's ranges."""
+    fails_where_void: bool = False
+    """In the failing run, an output of the original was empty or not finite."""
 
     @property
     def relative_error(self) -> float:
@@ -96,10 +98,11 @@ class Verification:
 
     @property
     def fails_in_a_special_case(self) -> bool:
-        """On a sample, a stated size or an edge, or by an overflow. Those may break what a rewrite assumes."""
+        """On a sample, a stated size, an edge or a void output, or by an overflow. Those may break an assumption."""
         run = self.failing_run
         overflows = any(not output.tolerance and output.max_error > 2**24 for output in self.outputs)
-        return run is not None and (overflows or run.sample is not None or run in (*self.stated, *self.edges))
+        unusual = overflows or self.fails_where_void
+        return run is not None and (unusual or run.sample is not None or run in (*self.stated, *self.edges))
 
     def lines(self) -> list[str]:
         """The verdict, then one line for each thing that qualifies it."""

@@ -119,6 +119,7 @@ class Judge:
 
     def _differs(self, trial: Trial, reason: str) -> None:
         self._result.verdict, self._result.reason, self._result.failing_run = "different", reason, trial.run
+        self._result.fails_where_void = trial.quality < 1
 
     def _leave_out(self, trial: Trial, gap: str) -> None:
         (self._result.edges if trial.is_edge else self._result.runs).remove(trial.run)

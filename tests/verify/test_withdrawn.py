@@ -1,6 +1,7 @@
 """A sample that breaks what a rewrite assumes withdraws the rewrite. It is not reported as a fault of onnxfix."""
 
 import numpy as np
+import pytest
 
 import onnxfix
 from tests.helpers import parse
@@ -45,3 +46,18 @@ def test_generated_integers_that_overflow_are_no_fault_of_a_rewrite():
     result = onnxfix.repair(model, target="8.6")
 
     assert result.report.verified and "fit int32" in result.declined["integer-matmul-as-sum"]
+
+
+def test_generated_sizes_that_leave_nothing_are_no_fault_of_a_rewrite():
+    model = parse(
+        """(float[N, L] x) => (float[?, ?] y)
+        <int64[1] start = {10}, int64[1] end = {99}, int64[1] axis = {1}, int64[2] order = {1, 0}> {
+        tail = Slice(x, start, end, axis)
+        shape = Shape(tail)
+        swapped = Gather(shape, order)
+        y = Reshape<allowzero=1>(tail, swapped) }""",
+        16,
+    )
+
+    with pytest.raises(onnxfix.UsageError, match="assumes that a tensor that is reshaped"):
+        onnxfix.repair(model, opset=13)
