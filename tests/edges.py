@@ -15,6 +15,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 import onnxfix
+from onnxfix.rewrite.idioms import NAN_FROM_INFINITY
 from tests.helpers import LONG, assert_close, dims_of, dtype_of, fed_inputs, op_types, runner
 
 EXCUSES = {
@@ -101,7 +102,7 @@ def in_a_child(function):
 
 
 def compare(model, result, trials, tolerance):
-    said = " ".join(result.report.assumptions)
+    said = " ".join(result.report.assumptions).replace(NAN_FROM_INFINITY, "")  # That excuses no infinity.
     if not (trials := [(kind, feed) for kind, feed in trials if not any(word in said for word in EXCUSES[kind])]):
         return
     half = trials[0][0] == "half"

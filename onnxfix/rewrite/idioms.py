@@ -18,6 +18,8 @@ from onnxfix.text import quoted
 TO_THE_END = INT32_MAX
 _LONGEST_STORED_RANGE = 2**16
 
+NAN_FROM_INFINITY = " (an infinite input can turn into one)"
+
 
 def dtype_of(build: Builder, value: Value) -> ir.DataType:
     return need(build.facts.dtype(value), f"the type of {quoted(value.name)} is unknown")
@@ -155,6 +157,11 @@ def trimmed(build: Builder, data: Value, cuts: dict[int, tuple[int, int]], step:
     starts, ends = [start for start, _ in cuts.values()], [-end or TO_THE_END for _, end in cuts.values()]
     steps = [step] * len(cuts) if step > 1 or build.facts.opset >= 10 else None
     return build.op("Slice", data, starts=starts, ends=ends, axes=list(cuts), steps=steps)
+
+
+def assume_no_nan(build: Builder, reader: str) -> None:
+    """For an operator that orders values. A user sees only the model's inputs, so the line speaks of those too."""
+    build.assume(f"{reader} reads no NaN, whose order ONNX leaves open{NAN_FROM_INFINITY}")
 
 
 def smallest_first(build: Builder, data: Value) -> Value:

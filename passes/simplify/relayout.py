@@ -14,7 +14,7 @@ from onnxfix.ir.operators import BROADCASTING, QUANTIZERS, REDUCTIONS, UNARY
 from onnxfix.ir.resize import CROP, Resize
 from onnxfix.ir.schemas import input_positions
 from onnxfix.rewrite import Builder, Decline, need
-from onnxfix.rewrite.idioms import inverse
+from onnxfix.rewrite.idioms import assume_no_nan, inverse
 
 Perm = Sequence[int]
 # Gives the changed settings: attributes, or inputs by their formal names.
@@ -75,7 +75,7 @@ def _quantizer(node: Node, perm: Perm, build: Builder) -> dict[str, Any]:
 def _reduction(node: Node, perm: Perm, build: Builder) -> dict[str, Any]:
     dtype = build.facts.dtype(inputs(node)[0])
     if node.op_type in ("ReduceMax", "ReduceMin") and dtype is not None and dtype.is_floating_point():
-        build.assume("a ReduceMax or ReduceMin that runs in another layout reads no NaN, whose order ONNX leaves open")
+        assume_no_nan(build, "a ReduceMax or ReduceMin that runs in another layout")
     axes = np.sort(_moved(reduced_axes(node, len(perm), build.facts), perm))
     return {"axis" if node.op_type.startswith("Arg") else "axes": axes}
 

@@ -14,6 +14,7 @@ from onnxfix.passes.lower.indexing.placing import COMBINE, Place, accumulate, la
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
 from onnxfix.rewrite.idioms import (
     arange,
+    assume_no_nan,
     axis_in,
     cast,
     concat,
@@ -147,7 +148,7 @@ def _reduction(node: Node, build: Builder) -> str:
     if reduction != "none" and reduction not in COMBINE:
         raise Decline(f"its reduction is {quoted(reduction)}; only sums, products and extremes are written out")
     if reduction in ("max", "min") and dtype_of(build, input_at(node, 0)).is_floating_point():
-        build.assume("a scatter that keeps the largest or smallest value reads no NaN")
+        assume_no_nan(build, "a scatter that keeps the largest or smallest value")
     return reduction
 
 

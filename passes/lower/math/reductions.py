@@ -8,7 +8,18 @@ from onnxfix.analysis import Facts
 from onnxfix.analysis.symbolic import at_least
 from onnxfix.ir.graph import attr, attrs, input_at
 from onnxfix.rewrite import Builder, Replacement, lowering, need
-from onnxfix.rewrite.idioms import axis_in, cast, concat, dtype_of, rank_of, shape_of, squeezed, unsqueezed, widened
+from onnxfix.rewrite.idioms import (
+    assume_no_nan,
+    axis_in,
+    cast,
+    concat,
+    dtype_of,
+    rank_of,
+    shape_of,
+    squeezed,
+    unsqueezed,
+    widened,
+)
 from onnxfix.rewrite.sizes import positions, regrouped, reshaped, reversed_along, size, sizes, slab
 
 _ARG = ("ArgMax", "ArgMin")
@@ -27,7 +38,7 @@ def lower_hardmax(node: Node, facts: Facts, build: Builder) -> Replacement:
     rows = x = input_at(node, 0)
     rank, flattens = rank_of(build, x), facts.opset_of(node) < 13
     axis = axis_in(rank, attr(node, "axis", 1 if flattens else -1))
-    build.assume("a Hardmax reads no NaN, whose order ONNX leaves open")
+    assume_no_nan(build, "a Hardmax")
     if flattens:
         rows = regrouped(build, x, *[1] * axis, rank - axis)
     top = build.op("Equal", rows, build.op("ReduceMax", rows, axes=[axis], keepdims=1))
@@ -47,7 +58,7 @@ def arg_first_index(node: Node, facts: Facts, build: Builder) -> Replacement:
         return None
     axis = axis_in(rank_of(build, x), attr(node, "axis", 0))
     if dtype_of(build, x).is_floating_point():
-        build.assume("an ArgMax or ArgMin that selects the last index reads no NaN, whose order ONNX leaves open")
+        assume_no_nan(build, "an ArgMax or ArgMin that selects the last index")
     from_the_end = build.op(node.op_type, reversed_along(build, x, axis), axis=axis, keepdims=attr(node, "keepdims", 1))
     return build.op("Sub", build.op("Sub", size(build, x, axis), 1), from_the_end)
 

@@ -19,6 +19,7 @@ from onnxfix.ir.window import Window
 from onnxfix.passes.lower.limits import affordable, as_written
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
 from onnxfix.rewrite.idioms import (
+    assume_no_nan,
     cast,
     dtype_of,
     filled_like,
@@ -273,7 +274,7 @@ def lower_global_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
     if not axes:
         return None
     if node.op_type == "GlobalMaxPool":
-        build.assume("a GlobalMaxPool reads no NaN, whose order ONNX leaves open")
+        assume_no_nan(build, "a GlobalMaxPool")
     if node.op_type == "GlobalLpPool":
         return _root(build, node, build.op("ReduceSum", _power(build, data, order), axes=axes, keepdims=1), order)
     return build.op("ReduceMax" if node.op_type == "GlobalMaxPool" else "ReduceMean", data, axes=axes, keepdims=1)
