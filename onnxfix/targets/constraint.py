@@ -103,6 +103,16 @@ def constraint(
     return register
 
 
+def graded(
+    text: str, tensor: Value | None = None, *, parser: Versions = 0, builder: Versions = 0, wrong: Versions = 0
+) -> Problems:
+    """One problem whose severity differs by release. A release has the first severity that names it."""
+    taken = 0
+    for severity, versions in zip(Severity, (parser, builder, wrong), strict=False):
+        yield Problem(text, versions & ~taken, tensor, severity=severity)
+        taken |= versions
+
+
 def setting(name: str, value: Any) -> str:
     """An attribute as it stands in a message: mode='cubic', pads=[0, 1]."""
     shown = list(value[:16]) if isinstance(value, tuple | list) else value

@@ -74,18 +74,11 @@ def conv_kernel_shape_missing(node: Node, view: View) -> Problems:
         yield Problem("has computed weights but no kernel_shape attribute", versions)
 
 
-@constraint("conv-shapes", on=_BOTH, parser="7.0+", advice="Reshape the operands so that they agree.", repairable=False)
+@constraint("conv-shapes", on=_BOTH, parser="7.0+", advice="Merge spatial dims, or add one.", repairable=False)
 def conv_shapes(node: Node, view: View) -> Problems:
-    """A convolution has one to three spatial dims, and a kernel and bias that match its channels."""
-    data, kernel, bias = (view.shape(optional_input(node, index)) for index in range(3))
-    if data is not None and not 3 <= len(data) <= 5:
-        yield Problem(f"has {len(data) - 2} spatial dims; TensorRT takes 1 to 3")
-    elif data is not None and kernel is not None and node.op_type == "Conv":
-        needed = kernel[1] * attr(node, "group", 1)
-        if isinstance(data[1], int) and isinstance(needed, int) and data[1] != needed:
-            yield Problem(f"has a kernel for {needed} channels, but is given {data[1]}")
-        if bias and isinstance(bias[0], int) and isinstance(kernel[0], int) and bias != kernel[:1]:
-            yield Problem(f"has a bias that does not match its {kernel[0]} output channels")
+    """A convolution has one to three spatial dims."""
+    if (rank := view.rank(input_at(node, 0))) is not None and not 3 <= rank <= 5:
+        yield Problem(f"has {rank - 2} spatial dims; TensorRT takes 1 to 3")
 
 
 @constraint(

@@ -45,12 +45,7 @@ def range_start_not_constant(node: Node, view: View) -> Problems:
     return view.computed(node, 0, "start", span("7.0") | view.weights_in(input_at(node, 2)), always=True)
 
 
-@constraint(
-    "random-type",
-    on=_RANDOM,
-    parser="7.0+",
-    advice="Draw floats, and cast them.",
-)
+@constraint("random-type", on=_RANDOM, parser="7.0+", advice="Draw floats, and cast them.")
 def random_type(node: Node, view: View) -> Problems:
     """Random numbers come only as float or float16."""
     if (dtype := attr(node, "dtype", DataType.FLOAT)) not in (DataType.FLOAT, DataType.FLOAT16):

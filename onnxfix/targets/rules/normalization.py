@@ -22,13 +22,7 @@ def batchnorm_not_constant(node: Node, view: View) -> Problems:
         yield from view.computed(node, index, role, always=True)
 
 
-@constraint(
-    "batchnorm-training",
-    on=["BatchNormalization"],
-    parser="8.5.2+",
-    wrong="6.0-8.5.1",
-    advice=_EVAL_MODE,
-)
+@constraint("batchnorm-training", on=["BatchNormalization"], parser="8.5.2+", wrong="6.0-8.5.1", advice=_EVAL_MODE)
 def batchnorm_training(node: Node, view: View) -> Problems:
     """`training_mode` is ignored before 8.5.2, and refused from then on."""
     if attr(node, "training_mode"):

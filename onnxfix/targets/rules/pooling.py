@@ -9,7 +9,7 @@ from onnx_ir import Node
 from onnxfix.ir.graph import attr, input_at, optional_input
 from onnxfix.ir.window import Window
 from onnxfix.report.findings import Severity
-from onnxfix.targets.constraint import Problem, Problems, constraint, setting
+from onnxfix.targets.constraint import Problem, Problems, constraint, graded, setting
 from onnxfix.targets.versions import ALL, span
 from onnxfix.targets.view import View, shape_text
 
@@ -35,13 +35,9 @@ def pool_ceil_mode(node: Node, view: View) -> Problems:
     if node.op_type == "LpPool":
         yield Problem("has ceil_mode, which is ignored", span("8"), severity=Severity.WRONG_RESULT)
     elif view.dynamic_in(input_at(node, 0), _SPATIAL):
-        yield Problem(
-            "has ceil_mode with spatial dims that the parser does not know", span("7.0"), severity=Severity.PARSER
-        )
+        yield from graded("has ceil_mode with spatial dims that the parser does not know", parser=span("7.0"))
     else:
-        yield Problem(
-            "has ceil_mode, which the parser sets for every pool", span("7.0"), severity=Severity.WRONG_RESULT
-        )
+        yield from graded("has ceil_mode, which the parser sets for every pool", wrong=span("7.0"))
 
 
 @constraint("pool-window-in-padding", on=_POOLS, wrong="7.1+", advice=_FLOOR_MODE)
@@ -76,8 +72,7 @@ def pool_rank(node: Node, view: View) -> Problems:
     if count > 3:
         yield Problem(f"has {count} spatial dims", severity=Severity.PARSER)
     elif count == 1 and node.op_type == "LpPool":
-        yield Problem("has one spatial dim", span("rtx"), severity=Severity.PARSER)
-        yield Problem("has one spatial dim", span("8.0-11"), severity=Severity.BUILDER)
+        yield from graded("has one spatial dim", parser=span("rtx"), builder=span("8.0-11"))
 
 
 @constraint(

@@ -9,7 +9,7 @@ from onnx_ir import DataType, Node
 from onnxfix.analysis.records import static_shape
 from onnxfix.ir.graph import attr, input_at, optional_input, produced_by
 from onnxfix.report.findings import Severity
-from onnxfix.targets.constraint import Problem, Problems, constraint, setting
+from onnxfix.targets.constraint import Problem, Problems, constraint, graded, setting
 from onnxfix.targets.versions import ALL, span
 from onnxfix.targets.view import View
 from onnxfix.text import quoted
@@ -47,9 +47,7 @@ def qdq_zero_point(node: Node, view: View) -> Problems:
     while (copy := produced_by(source, "Identity", "Cast")) is not None:
         source = input_at(copy, 0)
     seen = view.weights_in(zero) | view.weights_in(source) & span("10+")
-    text = f"has the zero point {quoted(zero.name)}, which is not 0"
-    yield Problem(text, seen, zero, severity=Severity.PARSER)
-    yield Problem(text, ALL & ~seen, zero, severity=Severity.BUILDER)
+    yield from graded(f"has the zero point {quoted(zero.name)}, which is not 0", zero, parser=seen, builder=ALL)
 
 
 @constraint("qdq-output-type", on=["DequantizeLinear"], parser="10", advice="Drop the zero point, or use opset 21.")

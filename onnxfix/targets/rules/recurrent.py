@@ -13,25 +13,12 @@ from onnxfix.targets.versions import ALL, Versions, span
 from onnxfix.targets.view import View
 
 _CELLS = ("GRU", "LSTM", "RNN")
-_ACTIVATIONS = frozenset(
-    [
-        "Elu",
-        "HardSigmoid",
-        "LeakyRelu",
-        "Relu",
-        "ScaledTanh",
-        "Sigmoid",
-        "Softplus",
-        "Softsign",
-        "Tanh",
-        "ThresholdedRelu",
-    ]
-)
 # The activations that use up one of the listed alphas, and betas, with the value that the parser gives them otherwise.
 _DEFAULTS = {
     "activation_alpha": {"Elu": 1, "HardSigmoid": 0.2, "LeakyRelu": 0.01, "ScaledTanh": 1, "ThresholdedRelu": 1},
     "activation_beta": {"HardSigmoid": 0.5, "ScaledTanh": 1},
 }
+_ACTIVATIONS = {*_DEFAULTS["activation_alpha"], "Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"}
 _SPLIT = "Run each direction as a forward node of its own."
 
 

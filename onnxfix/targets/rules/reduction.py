@@ -9,7 +9,7 @@ from onnxfix.analysis.symbolic import Dim, at_least
 from onnxfix.ir.graph import attr, input_at, optional_input
 from onnxfix.report.findings import Severity
 from onnxfix.targets.capabilities import LARGEST_K
-from onnxfix.targets.constraint import Problem, Problems, constraint, setting
+from onnxfix.targets.constraint import Problem, Problems, constraint, graded, setting
 from onnxfix.targets.versions import ALL, span
 from onnxfix.targets.view import View
 
@@ -162,8 +162,7 @@ def topk_limit(node: Node, view: View) -> Problems:
     (count,) = view.numbers(given) or [attr(node, "k", 0)]
     if count > LARGEST_K:
         text, early = f"has K={count:,}; the limit is {LARGEST_K:,}", span("rtx") if attr(node, "k") else 0
-        yield Problem(text, early, severity=Severity.PARSER)
-        yield Problem(text, ALL & ~early, severity=Severity.BUILDER)
+        yield from graded(text, parser=early, builder=ALL)
     elif count > 1024:
         text = f"has K={count:,}, above the 1,024 of one header, but within the {LARGEST_K:,} of NVIDIA's cookbook"
         yield Problem(text, span("6.0-8.2"), severity=Severity.NOTE)

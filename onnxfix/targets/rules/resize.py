@@ -13,7 +13,7 @@ from onnxfix.ir.graph import attr, input_at, inputs, is_op, optional_input, prod
 from onnxfix.ir.resize import Resize
 from onnxfix.ir.traversal import upstream
 from onnxfix.report.findings import Severity
-from onnxfix.targets.constraint import Problem, Problems, constraint, setting
+from onnxfix.targets.constraint import Problem, Problems, constraint, graded, setting
 from onnxfix.targets.versions import ALL, span
 from onnxfix.targets.view import View
 
@@ -212,11 +212,9 @@ def resize_axes(node: Node, view: View) -> Problems:
     if len(axes) == rank:
         yield Problem(text, span("7.0-8.6"), severity=Severity.WRONG_RESULT)
     elif resize.by == "scales":
-        yield Problem(text, span("7.0"), severity=Severity.WRONG_RESULT)
-        yield Problem(text, span("7.1-8.6"), severity=Severity.PARSER)
+        yield from graded(text, parser=span("7.1-8.6"), wrong=span("7.0"))
     else:
-        yield Problem(text, span("7"), severity=Severity.BUILDER)
-        yield Problem(text, span("8"), severity=Severity.PARSER)
+        yield from graded(text, parser=span("8"), builder=span("7"))
     if resize.by == "scales":
         computed = view.tensor_in(resize.scales) & span("10+")
         yield Problem("has both axes and computed scales", computed, resize.scales, severity=Severity.PARSER)

@@ -13,7 +13,7 @@ from onnxfix.analysis.shapes import Unknown, setting_dims
 from onnxfix.analysis.symbolic import Dim, at_least, bounds, evaluate, symbols
 from onnxfix.ir.graph import input_at, optional_input
 from onnxfix.report.findings import Severity
-from onnxfix.targets.constraint import Problem, Problems, constraint
+from onnxfix.targets.constraint import Problem, Problems, constraint, graded
 from onnxfix.targets.versions import ALL, span
 from onnxfix.targets.view import View
 
@@ -140,8 +140,7 @@ def slice_empty(node: Node, view: View) -> Problems:
         if not (kept := range(int(min(bounds(length)[1], INT32_MAX)))[start:end:step]):
             versions = ALL if _is_negative(kept) else span("7.0")
             if isinstance(length, int):
-                yield Problem("selects no elements", versions & span("7"), severity=Severity.BUILDER)
-                yield Problem("selects no elements", versions & span("8"), severity=Severity.PARSER)
+                yield from graded("selects no elements", parser=versions & span("8"), builder=versions)
             else:
                 yield Problem("selects no elements of a long input", versions, severity=Severity.UNKNOWN)
             return

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from onnx_ir import DataType, Node, Value
 
 from onnxfix.ir.graph import attr, input_at, inputs, is_op, optional_input, produced_by
-from onnxfix.report.findings import Severity
-from onnxfix.targets.constraint import Problem, Problems, constraint
+from onnxfix.targets.constraint import Problem, Problems, constraint, graded
 from onnxfix.targets.versions import ALL, Versions, span
 from onnxfix.targets.view import View, type_name
 from onnxfix.text import quoted
@@ -77,8 +76,8 @@ def _data(node: Node) -> Iterator[Value]:
 
 def _refused(node: Node, value: Value, view: View, table: Mapping[str, tuple[Versions, Versions]]) -> Problems:
     text = f"works on {quoted(value.name)} of type {type_name(view.dtype(value))}, which its layer does not take"
-    for severity, versions in zip((Severity.PARSER, Severity.BUILDER), table[node.op_type], strict=True):
-        yield Problem(text, versions, value, severity=severity)
+    parser, builder = table[node.op_type]
+    return graded(text, value, parser=parser, builder=builder)
 
 
 @constraint(
@@ -153,8 +152,7 @@ def uint8_operand(node: Node, view: View) -> Problems:
         if view.dtype(value) is DataType.UINT8 and not view.is_widened(value):
             text = f"works on {quoted(value.name)} of type uint8, which can only be cast"
             parser = ALL if node.op_type in _UINT8_CHECKED_BY_PARSER else 0 if is_op(node, "Equal") else span("rtx")
-            yield Problem(text, parser, value, severity=Severity.PARSER)
-            yield Problem(text, ALL & ~parser, value, severity=Severity.BUILDER)
+            yield from graded(text, value, parser=parser, builder=ALL)
             return
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from onnx_ir import DataType, Node
 
 from onnxfix.analysis.symbolic import at_least, product
@@ -60,11 +58,7 @@ def nms_shapes(node: Node, view: View) -> Problems:
 
 
 @constraint(
-    "nms-candidates",
-    on=_NMS,
-    note="8.5-11",
-    advice="Set a score threshold that fewer boxes pass.",
-    repairable=False,
+    "nms-candidates", on=_NMS, note="8.5-11", advice="Set a score threshold that fewer boxes pass.", repairable=False
 )
 def nms_candidates(node: Node, view: View) -> Problems:
     """Of the boxes that pass the score threshold, the layer considers only an image's best 5,000."""
@@ -127,7 +121,6 @@ def grid_sample_rank(node: Node, view: View) -> Problems:
     "stft-form",
     on=["STFT"],
     parser="10.5+",
-    wrong="10.5-11",
     advice="Write it out as a Conv; transform a complex signal in two parts.",
 )
 def stft_form(node: Node, view: View) -> Problems:
@@ -135,12 +128,8 @@ def stft_form(node: Node, view: View) -> Problems:
 
     The importer reads eight bytes of the step and the length, so past the end of an int32.
     """
-    yield from (dataclasses.replace(problem, severity=Severity.PARSER) for problem in _stft_refusals(node, view))
     if DataType.INT32 in map(view.dtype, node.inputs[1::2]):
         yield Problem("has an int32 step or length, which is misread", span("10.5-11"), severity=Severity.WRONG_RESULT)
-
-
-def _stft_refusals(node: Node, view: View) -> Problems:
     for index, role in enumerate(("frame step", "window", "frame length"), start=1):
         yield from view.computed(node, index, role, always=role == "window")
     signal = input_at(node, 0)

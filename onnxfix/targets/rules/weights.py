@@ -8,8 +8,7 @@ from onnx_ir import DataType, Node, Value
 
 from onnxfix.analysis.records import INT32_MAX, INT32_MIN, SMALL_CONSTANT
 from onnxfix.ir.graph import attr, constant_tensor, input_at, is_op
-from onnxfix.report.findings import Severity
-from onnxfix.targets.constraint import Problem, Problems, constraint
+from onnxfix.targets.constraint import Problem, Problems, constraint, graded
 from onnxfix.targets.rules.types import unsupported_in
 from onnxfix.targets.versions import span
 from onnxfix.targets.view import View, type_name
@@ -161,12 +160,8 @@ def constant_attribute(node: Node, view: View) -> Problems:
     for name in node.attributes.keys() - {"value"}:
         if name.startswith("value_"):
             refusing = span("7.0+" if "string" in name or view.opset(node) < 12 else "7")
-            yield Problem(
-                f"keeps its value in {name}, which the parser does not read", refusing, severity=Severity.PARSER
-            )
-            if "int" in name:
-                text = f"keeps its value in {name}, which the parser reads as zero or empty"
-                yield Problem(text, span("8") & ~refusing, severity=Severity.WRONG_RESULT)
+            text = f"keeps its value in {name}, which the parser does not read"
+            yield from graded(text, parser=refusing, wrong=span("8") if "int" in name else 0)
 
 
 @constraint("transposed-weights", on=["Transpose"], parser="7.0-8.2", advice="Store the constant already transposed.")
