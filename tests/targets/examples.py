@@ -143,7 +143,7 @@ EXAMPLES = [
     Example("empty-optional-input", "", MATRIX, 'y = Clip(x, "", m)', weights={"m": np.float32(6)}),
     Example("stored-data", "7.0", MATRIX, "t = Tanh(w) y = Add(x, t)", weights={"w": ones(3)}),
     Example("old-broadcasting", FROM_7, MATRIX, "y = Add<broadcast=1>(x, w)", 6, {"w": ones(3)}),
-    Example("malformed-node", "7.0-11.x, rtx", IMAGE, "y = Conv(x, w)", weights={"w": ones(2)}),
+    Example("malformed-node", ALWAYS, IMAGE, "y = MaxPool(x)"),
     Example("plugin-unavailable", "6.0-7.2, rtx", NMS, "y = custom.EfficientNMS_TRT(b, s)"),
     Example("undeclared-plugin", "7.1-11.x", MATRIX, "y = custom.Other_TRT(x)"),
     Example("plugin-field-missing", "8.6-11.x", NMS, "y = custom.EfficientNMS_TRT<box_coding=0>(b, s)"),
