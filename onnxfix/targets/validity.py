@@ -12,6 +12,7 @@ from onnxfix.analysis import Facts
 from onnxfix.analysis.conditions import agreements
 from onnxfix.analysis.records import static_shape
 from onnxfix.ir.graph import attr, input_at, inputs, optional_input
+from onnxfix.ir.operators import QUANTIZERS
 from onnxfix.ir.schemas import schema_of
 from onnxfix.targets.constraint import setting
 from onnxfix.targets.view import shape_text
@@ -89,7 +90,8 @@ def _cannot_run(node: Node, facts: Facts) -> str | None:
         if (operand := facts.operand(node, name)) is not None and (facts.rank(operand) or 0) > 1:
             return f"its input '{name}' has several dims, and must be a vector"
     rank = None if (data := optional_input(node, 0)) is None else facts.rank(data)
-    if node.op_type not in _ANY_AXIS and rank is not None:
+    per_axis = node.op_type in QUANTIZERS and facts.shape(input_at(node, 1)) not in (None, (), (1,))
+    if (per_axis or node.op_type not in _ANY_AXIS) and rank is not None:
         if len(perm := attr(node, "perm", range(rank))) != rank:
             return f"{setting('perm', perm)} does not suit an input of rank {rank}"
         for axis in [attr(node, "axis", 0 if "Arg" in node.op_type else None), *(facts.ints(node, "axes") or ())]:
