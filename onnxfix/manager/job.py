@@ -126,7 +126,7 @@ class RepairJob:
                 outcome.cache, report.calibration = self._follow_cache(self._source.read(), result)
                 if self._cache_path is not None:
                     companions[self._cache_path], report.calibration.path = outcome.cache, str(self._cache_path)
-            settings = next_steps.settings_for(manager, report, result, staged.path, self._cache_path)
+            settings = next_steps.settings_for(manager, report, result, original, staged.path, self._cache_path)
             if manager.options.with_tensorrt:
                 from onnxfix.manager.builder_loop import RealBuilder
 

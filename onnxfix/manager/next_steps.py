@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from onnxfix.manager.pass_manager import PassManager
+from onnxfix.manager.pass_manager import PassManager, mappings_of
 from onnxfix.report.profile import Profile
 from onnxfix.report.repair import Report
 from onnxfix.rewrite import Workspace
@@ -23,7 +23,7 @@ _ORIGINS = {
 
 
 def settings_for(
-    manager: PassManager, report: Report, result: Workspace, staged: Path, cache: Path | None
+    manager: PassManager, report: Report, result: Workspace, original: Path, staged: Path, cache: Path | None
 ) -> BuildSettings:
     """For the oldest version that takes the result, which `staged` holds."""
     accepted = [target for target in manager.targets if target.name in report.after.accepted_by]
@@ -35,15 +35,18 @@ def settings_for(
         calibration_cache=cache,
         plugins=manager.options.plugins,
     )
-    settings = replace(settings, notes=tuple(_profile_notes(profile, report)) if profile else ())
+    if profile:
+        settings = replace(
+            settings, notes=tuple(_profile_notes(profile, report)), shapes_guessed=profile.source != "stated"
+        )
     if settings.values and manager.options.verify:
         from onnxfix.verify import engine_data
         from onnxfix.verify.pair import Pair
         from onnxfix.verify.subject import Subject
 
         with contextlib.suppress(RuntimeFailure):  # The guessed values stay.
-            model = Subject(staged)
-            return settings.with_values(engine_data.record(Pair(model, model, ()), (), (), settings).feed)
+            pair = Pair(Subject(original), Subject(staged), mappings_of(result))
+            return settings.with_values(engine_data.record(pair, (), manager.options.sample, settings).feed)
     return settings
 
 

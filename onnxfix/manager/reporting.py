@@ -20,6 +20,7 @@ from onnxfix.passes.types import int64_groups
 from onnxfix.report.findings import Finding, blocked_versions
 from onnxfix.report.repair import Port, Report, Snapshot
 from onnxfix.rewrite import Workspace
+from onnxfix.targets.rules import validity
 
 
 def snapshot(workspace: Workspace, error: Finding | None = None) -> Snapshot:
@@ -53,7 +54,7 @@ def make_report(
     if error is None and verified.failure:
         from onnxfix.manager.invalid import runtime_error
 
-        was_invalid = any(finding.rule == "invalid-node" for finding in before.findings)
+        was_invalid = any(finding.blocks and finding.rule in validity.RULES for finding in before.findings)
         error = runtime_error(result, verified.failure, was_invalid)
     after = snapshot(written, error)
     left = [finding for finding in after.findings if finding.blocks]
