@@ -74,7 +74,7 @@ def _best_attempt(runner: Runner, simplified: Workspace, targets: Sequence[Targe
         if opset != current and not _change_opset(runner, attempt, opset):
             continue
         runner.in_rounds(attempt, *_LOWERING)
-        if len(opsets) > 1 and not runner.stopped_at and has_invalid_if(attempt.facts):
+        if len(opsets) > 1 and not runner.stopped_at and _is_invalid(attempt, moved=opset != current):
             continue
         attempts.append((cost := _cost(runner, attempt), attempt))
         hopeless = plan.hopeless_versions(attempt.blockers(), attempt)
@@ -82,6 +82,11 @@ def _best_attempt(runner: Runner, simplified: Workspace, targets: Sequence[Targe
         if runner.stopped_at or ((settled or len(hopeless) == len(targets)) and not cost.new_faults):
             break
     return min(attempts, key=lambda attempt: attempt[0])[1] if attempts else simplified
+
+
+def _is_invalid(attempt: Workspace, moved: bool) -> bool:
+    """An invalid node that its own opset lets pass may keep the model from loading at all in another."""
+    return has_invalid_if(attempt.facts) or (moved and bool(attempt.checker.blockers(["invalid-node"])))
 
 
 def _cost(runner: Runner, attempt: Workspace) -> _Cost:

@@ -19,6 +19,8 @@ TO_THE_END = INT32_MAX
 _LONGEST_STORED_RANGE = 2**16
 
 NAN_FROM_INFINITY = " (an infinite input can turn into one)"
+# ONNX Runtime pools these in one way with the indices and in another without.
+PLAIN_MAX_POOL = "a MaxPool that loses its indices reads no NaN and no negative infinity"
 
 
 def dtype_of(build: Builder, value: Value) -> ir.DataType:
@@ -166,7 +168,7 @@ def assume_no_nan(build: Builder, reader: str) -> None:
 
 def smallest_first(build: Builder, data: Value) -> Value:
     """Floats negated, for a TopK that takes the largest. NaN still comes last, as in ONNX Runtime."""
-    build.assume("no NaN is among the smallest values that a TopK takes")
+    build.assume(f"no NaN is among the smallest values that a TopK takes{NAN_FROM_INFINITY}")
     return build.op("Where", build.op("Less", data, np.inf), build.op("Neg", data), -np.inf)
 
 

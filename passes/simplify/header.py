@@ -96,12 +96,13 @@ def _declare_cut_dims(node: Node, facts: Facts) -> None:
     """In opset 10 onnx infers that Slice keeps a named dim, and ONNX Runtime then shares buffers of unequal size."""
     result = node.outputs[0]
     before, after, dtype = facts.shape(input_at(node, 0)), facts.shape(result), facts.dtype(result)
-    if before is None or after is None or dtype is None or result.shape is not None:
+    if before is None or after is None or dtype is None or len(result.shape or after) != len(after):
         return
-    cut = [old != new and not isinstance(old, int) for old, new in zip(before, after, strict=True)]
-    if any(cut):
-        result.type = result.type or ir.TensorType(dtype)
-        result.shape = ir.Shape([f"{result.name}_dim{axis}" if is_cut else None for axis, is_cut in enumerate(cut)])
+    declared = (result.shape or ir.Shape([None] * len(after))).copy()
+    cut = [axis for axis, old in enumerate(before) if old != after[axis] and not isinstance(old, int)]
+    for axis in filter(declared.is_unknown_dim, cut):
+        declared[axis] = f"{result.name}_dim{axis}"
+        result.type, result.shape = result.type or ir.TensorType(dtype), declared
 
 
 def _lowest_ir_version(model: ir.Model) -> int:

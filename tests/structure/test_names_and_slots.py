@@ -165,3 +165,22 @@ def test_dims_of_one_name_are_told_apart_where_the_stated_sizes_differ():
     result = repair(model, target="8.6", verify=False, max_shapes={"x": [2, 1], "mask": [2, 6]})
 
     assert [dims_of(info) for info in result.model.graph.input] == [["N", "T"], ["N", "mask_dim1"]]
+
+
+def test_a_cut_dim_of_an_output_is_named_in_opset_10():
+    """Or else onnx infers that it keeps the input's name, and ONNX Runtime reuses a buffer of the wrong size."""
+    model = parse(
+        """(float[H, W] x) => (float[?, ?] y, float[?] z) <int64[1] one = {1}, int64[1] end = {1000}> {
+        y = Slice(x, one, end, one)  a = Neg(y)  b = ReduceSum<axes=[1], keepdims=0>(a)  z = Relu(b) }""",
+        11,
+    )
+
+    assert dims_of(repair(model, opset=10).model.graph.output[0]) == [None, "y_dim1"]
+
+
+def test_an_invalid_node_that_runs_in_its_own_opset_is_reported_and_keeps_the_model_there():
+    model = parse("(float[1] x) => (int64 y) { s = Squeeze<axes=[0]>(x)  y = ArgMax<keepdims=0>(s) }", 10)
+
+    report = repair(model, target="8.6").report
+
+    assert report.after.opset == 10 and "invalid-node" in [finding.rule for finding in report.after.findings]

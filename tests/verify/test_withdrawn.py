@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxfix
-from tests.helpers import parse
+from tests.helpers import op_types, parse, run
 from tests.runtime_limits import skip_without
 
 
@@ -61,3 +61,13 @@ def test_generated_sizes_that_leave_nothing_are_no_fault_of_a_rewrite():
 
     with pytest.raises(onnxfix.UsageError, match="assumes that a tensor that is reshaped"):
         onnxfix.repair(model, opset=13)
+
+
+def test_a_pool_over_negative_infinity_is_written_out_where_it_would_only_lose_its_indices():
+    model = parse("(float[1, 1, 4] x) => (float[1, 1, 2] y) { y, unused = MaxPool<kernel_shape=[2], strides=[2]>(x) }")
+    feed = {"x": np.float32([[[-np.inf, -np.inf, 1, 2]]])}
+    assert "MaxPool" in op_types(onnxfix.repair(model, target="8.6").model)
+
+    result = onnxfix.repair(model, target="8.6", sample=feed)
+
+    assert result.ok and run(result.model, feed)["y"].tolist() == [[[-np.inf, 2]]]

@@ -19,6 +19,7 @@ from onnxfix.ir.window import Window
 from onnxfix.passes.lower.limits import affordable, as_written
 from onnxfix.rewrite import Builder, Decline, Replacement, lowering
 from onnxfix.rewrite.idioms import (
+    PLAIN_MAX_POOL,
     assume_no_nan,
     cast,
     dtype_of,
@@ -138,6 +139,8 @@ def respell_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
     counts_pads = attr(node, "count_include_pad") and any(window.before != 0 or window.after != 0 for window in windows)
     if _needs_indices(node) or not _fits_a_layer(windows) or (counts_pads and any(w.overhang for w in windows)):
         return None
+    if len(node.outputs) > 1 and dtype_of(build, input_at(node, 0)).is_floating_point():
+        build.assume(PLAIN_MAX_POOL)
     auto_pad, sides = attr(node, "auto_pad", ""), _margins(windows).values()
     settings: dict[str, Any] = {"count_include_pad": 1 if counts_pads else None}
     if auto_pad.startswith("SAME"):
@@ -203,7 +206,7 @@ def lower_max_pool(node: Node, facts: Facts, build: Builder) -> Replacement:
     Holds for every size. The indices are those of each window's first maximum, for data without NaN.
     """
     data, windows = input_at(node, 0), _windows(node, build)
-    if _fits_a_layer(windows) and not _needs_indices(node):
+    if _fits_a_layer(windows) and len(node.outputs) == 1:
         return None
     if _needs_indices(node) and any(_pool_behind(reader, build) for reader in node.outputs[1].consumers()):
         return None  # That MaxUnpool must see this pool, so it is lowered first.
