@@ -9,7 +9,7 @@ from onnx_ir import Graph, Node, Value
 
 from onnxfix.analysis.conditions import agreements
 from onnxfix.analysis.records import INT32_MAX, Shape, static_shape
-from onnxfix.analysis.symbolic import Dim, Expr, Symbol, at_least, bounds, symbols
+from onnxfix.analysis.symbolic import Dim, Expr, Symbol, at_least, bounds, exact_quotient, symbols
 from onnxfix.ir.graph import (
     attr,
     constant_tensor,
@@ -192,13 +192,18 @@ def concat_beside_if(node: Node, view: View) -> Problems:
 def if_guards_sizes(node: Node, view: View) -> Problems:
     """The builder checks the sizes in both branches, so an If cannot guard a node whose lengths never agree.
 
-    They may still broadcast where one is 1.
+    They may still broadcast where one is 1. A Reshape that fits only where a dynamic dim is 1 builds only with that as
+    the usual size.
     """
     if view.constant(input_at(node, 0)) is None:
         for inner in (inner for body in subgraphs(node) for inner in body):
             for demand in agreements(inner, view.facts):
-                if demand.never_equal and any(map(view.varies, (demand.left, demand.right))):
-                    yield Problem(f"guards {label(inner)}, whose sizes do not suit it where the other branch is taken")
+                sides = demand.left, demand.right
+                factors = (exact_quotient(*sides), exact_quotient(*sides[::-1])) if is_op(inner, "Reshape") else ()
+                never = demand.never_equal and any(map(view.varies, sides))
+                if never or any(map(view.varies, factors)):
+                    text = f"guards {label(inner)}, whose sizes do not suit it where the other branch is taken"
+                    yield Problem(text, severity=None if never else Severity.UNKNOWN)
                     return
 
 

@@ -6,6 +6,7 @@ from onnx_ir import Graph, Node, Value
 
 from onnxfix.analysis.iteration import changes_by_iteration, moving_window
 from onnxfix.analysis.records import INT32_MAX
+from onnxfix.analysis.symbolic import Dim, symbols
 from onnxfix.ir.graph import (
     attr,
     input_at,
@@ -137,6 +138,11 @@ def loop_scan_length(node: Node, view: View) -> Problems:
         yield Problem("has scan outputs but no trip count to give them their length", _uncounted_in(node, view))
 
 
+def _adds_to(before: Dim, after: Dim) -> bool:
+    carried = set(symbols(before))
+    return before != after and bool(carried) and carried.isdisjoint(symbols(after - before))
+
+
 @constraint("loop-shape-changes", on=["Loop"], builder="7.0+", wrong="rtx", advice="Unroll it, or use a scan output.")
 def loop_shape_changes(node: Node, view: View) -> Problems:
     """A value carried through the loop must keep its shape. TensorRT-RTX may build it, with a wrong one."""
@@ -145,6 +151,7 @@ def loop_shape_changes(node: Node, view: View) -> Problems:
         first, one, other = view.shape(initial), view.shape(before), view.shape(after)
         joined = produced_by(after, "Concat")
         grows = joined is not None and before in joined.inputs and one != other
+        grows |= any(map(_adds_to, one or (), other or ()))
         cut = produced_by(after, "Slice")
         shrinks = cut is not None and cut.inputs[0] is before and first != one != other
         jumps = other is not None and any(shape is not None and surely_differ(shape, other) for shape in (first, one))

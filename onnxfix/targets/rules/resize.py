@@ -327,13 +327,14 @@ def _scaled_dims(node: Node, view: View) -> Iterator[tuple[Dim, float]]:
     advice="Use an exact form through Gather or MatMul, or resize inside the branches.",
 )
 def resize_after_control_flow(node: Node, view: View) -> Problems:
-    """TensorRT-RTX does not build a cubic or rank-3 Resize of dynamic dims after an If, a loop or a recurrent layer.
+    """TensorRT-RTX does not build a Resize of dynamic dims after an If, a loop or a recurrent layer, if it is cubic
+    or of a rank below 4.
 
     11.1 and 11.2 are reported to compute a cubic one wrongly when a Transpose lies between it and an If.
     """
     data, cubic = input_at(node, 0), attr(node, "mode") == "cubic"
     shape = view.shape(data) or ()
-    if not (cubic or len(shape) == 3) or not any(map(view.varies, shape[-2:])):
+    if not (cubic or len(shape) < 4) or not any(map(view.varies, shape[-2:])):
         return
     makers = (value.producer() for value in upstream([data]))
     if flow := next((maker.op_type for maker in makers if maker is not None and is_op(maker, *_CONTROL_FLOW)), None):
