@@ -12,7 +12,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 import onnxfix
-from onnxfix.passes.lower import LOWERINGS
+from onnxfix.passes.lower.lowerings import LOWERINGS
 
 ROOT = Path(__file__).resolve().parents[1]
 FIRE_MODEL = ROOT / "models" / "fire_model.onnx"

@@ -129,7 +129,7 @@ def _mention_unconverted(exported: Path) -> None:
 
     from onnxfix.io import read_model
     from onnxfix.ir.traversal import walk
-    from onnxfix.passes.lower import LOWERINGS
+    from onnxfix.passes.lower.lowerings import LOWERINGS
 
     standard = {node.op_type for node in walk(read_model(exported).graph) if not node.domain}
     standard -= {op_type for rule in LOWERINGS for op_type in rule.on}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from importlib import metadata
 
@@ -13,8 +13,8 @@ import onnx.defs
 from onnxfix.errors import UsageError
 from onnxfix.ir.schemas import schema_of
 from onnxfix.options import Options
-from onnxfix.passes import detection, edits, lower, opset, quantization, simplify, structure, types
-from onnxfix.passes.detection.bounded import BOUND_LENGTHS
+from onnxfix.passes import detection, edits, opset, simplify, structure, types
+from onnxfix.passes.lower import foreign, indexing, precautions
 from onnxfix.report.findings import Finding
 from onnxfix.rewrite import Pass, Rule, rule_pass
 from onnxfix.rewrite.driver import LOWER, lower_refused
@@ -36,85 +36,97 @@ class Stage(Enum):
     PRECISION = auto()  # After verification, which is about the exact rewrites.
 
 
-def _passes(added: Sequence[Pass], added_lowerings: Sequence[Rule]) -> dict[Stage, list[Pass]]:
-    lowerings = (
-        *simplify.LOWERINGS,  # First: a node that is refused only for a computed weight needs nothing else.
-        *added_lowerings,
-        *structure.LOWERINGS,
-        *opset.LOWERINGS,
-        *types.LOWERINGS,
-        *lower.LOWERINGS,
-    )
-    return {
-        Stage.PREPARE: [
-            simplify.FORGET_DECLARATIONS,
-            types.PROMOTE_OPERANDS,
-            structure.UNIQUE_NAMES,
-            structure.INLINE_FUNCTIONS,
-            opset.RAISE_ANCIENT_OPSET,
-            opset.REPLACE_RETIRED,
-            lower.foreign.MMCV_NMS,
-            simplify.FREEZE_WEIGHTS,
-            simplify.REMOVE_DEAD,
-        ],
-        Stage.EDIT: [
-            edits.CUT,  # First, since the others work on the new inputs and outputs.
-            edits.FREEZE,
-            edits.FIX_SHAPE,
-            detection.NMS,  # Before the batch is freed: the tail that it removes seldom takes more than one image.
-            edits.DYNAMIC_BATCH,
-            detection.DETECTIONS,  # After it, so that its NMS is built for any batch.
-            edits.PREPROCESS,
-            edits.BGR,  # Outside --normalize, whose numbers so stay in the original's order.
-            edits.NHWC,
-            edits.NCHW,
-            edits.RENAME,  # Last, since every flag takes the original's names.
-        ],
-        Stage.SIMPLIFY: [
-            simplify.FOLD_SHAPES,  # First, while each shape is still tied to the tensor that it was read from.
-            simplify.FOLD_CONSTANTS,
-            simplify.SHARE_SHAPES,
-            structure.MEND_INTERFACE,  # After the edits, which speak of the interface as the file has it.
-            structure.TIDY_SLOTS,
-            structure.SIMPLIFY_CONTROL_FLOW,
-            structure.RESOLVE_SEQUENCES,
-            simplify.REMOVE_NO_OPS,
-            simplify.MERGE_DUPLICATES,
-            simplify.MERGE_CHAINS,
-            *lower.indexing.SIMPLIFY,
-            lower.foreign.GATHER_ROWS,
-            simplify.CANCEL_TRANSPOSES,  # After the Shape nodes that would hold them in place are gone.
-            simplify.FUSE_LINEAR,  # Last, when its neighbours have met.
-            simplify.FUSE_PATTERNS,
-            *added,
-        ],
-        Stage.ONNXSIM: [simplify.ONNXSIM],
-        Stage.OPSET: [opset.CHANGE_OPSET],
-        Stage.RETYPE: [
-            BOUND_LENGTHS,  # While the nodes that it carries are still as they were exported.
-            quantization.REQUANTIZE,  # First: it leaves small integers behind, for the later passes to carry.
-            quantization.LEGALIZE,
-            types.NARROW_DOUBLE,
-            types.WIDEN_SMALL_TYPES,
-            types.REBUILD_SHAPE_TENSORS,
-        ],
-        Stage.LOWER: [
-            Pass(LOWER, "Rewrite each node that a target refuses into ones it accepts.", lower_refused, lowerings),
-        ],
-        Stage.NARROW: [lower.AVOID_DOUBTS, types.INT32_IO, types.NARROW_INT64],
-        Stage.PRECISION: [types.FP16],
-    }
+def _passes(stage: Stage, added: Sequence[Pass], added_lowerings: Sequence[Rule]) -> list[Pass]:
+    """The largest families are imported with their stage, which a model that its targets accept never reaches."""
+    match stage:
+        case Stage.PREPARE:
+            return [
+                simplify.FORGET_DECLARATIONS,
+                types.PROMOTE_OPERANDS,
+                structure.UNIQUE_NAMES,
+                structure.INLINE_FUNCTIONS,
+                opset.RAISE_ANCIENT_OPSET,
+                opset.REPLACE_RETIRED,
+                foreign.MMCV_NMS,
+                simplify.FREEZE_WEIGHTS,
+                simplify.REMOVE_DEAD,
+            ]
+        case Stage.EDIT:
+            return [
+                edits.CUT,  # First, since the others work on the new inputs and outputs.
+                edits.FREEZE,
+                edits.FIX_SHAPE,
+                detection.NMS,  # Before the batch is freed: the tail that it removes seldom takes more than one image.
+                edits.DYNAMIC_BATCH,
+                detection.DETECTIONS,  # After it, so that its NMS is built for any batch.
+                edits.PREPROCESS,
+                edits.BGR,  # Outside --normalize, whose numbers so stay in the original's order.
+                edits.NHWC,
+                edits.NCHW,
+                edits.RENAME,  # Last, since every flag takes the original's names.
+            ]
+        case Stage.SIMPLIFY:
+            return [
+                simplify.FOLD_SHAPES,  # First, while each shape is still tied to the tensor that it was read from.
+                simplify.FOLD_CONSTANTS,
+                simplify.SHARE_SHAPES,
+                structure.MEND_INTERFACE,  # After the edits, which speak of the interface as the file has it.
+                structure.TIDY_SLOTS,
+                structure.SIMPLIFY_CONTROL_FLOW,
+                structure.RESOLVE_SEQUENCES,
+                simplify.REMOVE_NO_OPS,
+                simplify.MERGE_DUPLICATES,
+                simplify.MERGE_CHAINS,
+                *indexing.SIMPLIFY,
+                foreign.GATHER_ROWS,
+                simplify.CANCEL_TRANSPOSES,  # After the Shape nodes that would hold them in place are gone.
+                simplify.FUSE_LINEAR,  # Last, when its neighbours have met.
+                simplify.FUSE_PATTERNS,
+                *added,
+            ]
+        case Stage.ONNXSIM:
+            return [simplify.ONNXSIM]
+        case Stage.OPSET:
+            return [opset.CHANGE_OPSET]
+        case Stage.RETYPE:
+            from onnxfix.passes import quantization
+            from onnxfix.passes.detection.bounded import BOUND_LENGTHS
+
+            return [
+                BOUND_LENGTHS,  # While the nodes that it carries are still as they were exported.
+                quantization.REQUANTIZE,  # First: it leaves small integers behind, for the later passes to carry.
+                quantization.LEGALIZE,
+                types.NARROW_DOUBLE,
+                types.WIDEN_SMALL_TYPES,
+                types.REBUILD_SHAPE_TENSORS,
+            ]
+        case Stage.LOWER:
+            from onnxfix.passes.lower.lowerings import LOWERINGS
+
+            rules = (
+                *simplify.LOWERINGS,  # First: a node that is refused only for a computed weight needs nothing else.
+                *added_lowerings,
+                *structure.LOWERINGS,
+                *opset.LOWERINGS,
+                *types.LOWERINGS,
+                *LOWERINGS,
+            )
+            return [Pass(LOWER, "Rewrite each node that a target refuses into ones it accepts.", lower_refused, rules)]
+        case Stage.NARROW:
+            return [precautions.AVOID_DOUBTS, types.INT32_IO, types.NARROW_INT64]
+        case Stage.PRECISION:
+            return [types.FP16]
 
 
-@dataclass(frozen=True)
 class Catalog:
-    stages: dict[Stage, list[Pass]]
+    def __init__(self, passes_of: Callable[[Stage], list[Pass]]) -> None:
+        self._passes_of = functools.cache(passes_of)
 
     def __iter__(self) -> Iterator[Pass]:
         return iter(self.of(*Stage))
 
     def of(self, *stages: Stage) -> list[Pass]:
-        return [step for stage in stages for step in self.stages[stage]]
+        return [step for stage in stages for step in self._passes_of(stage)]
 
     def named(self, name: str | None) -> Pass | None:
         return next((step for step in self if step.name == name), None)
@@ -123,8 +135,9 @@ class Catalog:
         """What --only and --skip take: the names of passes, and of the rewrites in them."""
         return list(dict.fromkeys(name for step in self for name in (step.name, *(rule.name for rule in step.rules))))
 
-    def lowerings(self) -> list[Rule]:
-        return [rule for step in self for rule in step.rules if rule.kind != "rule"]
+    def lowerings(self) -> Iterator[Rule]:
+        for step in self:
+            yield from (rule for rule in step.rules if rule.kind != "rule")
 
     def may_cure(self, finding: Finding) -> bool:
         """By what is declared. A missing operator takes a rewrite of it; other faults may be simplified away."""
@@ -142,18 +155,12 @@ class Catalog:
         )
 
     def without(self, names: Collection[str]) -> Catalog:
-        return Catalog(
-            {
-                stage: [step.without(names) for step in passes if step.name not in names]
-                for stage, passes in self.stages.items()
-            }
-        )
+        return Catalog(lambda stage: [step.without(names) for step in self.of(stage) if step.name not in names])
 
     def select(self, options: Options) -> Catalog:
         """A pass that a flag turns on runs whatever --only says."""
-        names = self.names()
         for name in (*options.only, *options.skip):
-            if name not in names:
+            if name not in (names := self.names()):
                 raise UsageError(
                     f"There is no pass {quoted(name)}. {suggestion(name, names)} `onnxfix passes` lists them."
                 )
@@ -167,8 +174,8 @@ class Catalog:
             rules = tuple(rule for rule in step.rules if rule.name in only)
             return replace(step, rules=rules) if rules else None
 
-        stages = self.without(options.skip).stages
-        return Catalog({stage: list(filter(None, map(chosen, passes))) for stage, passes in stages.items()})
+        allowed = self.without(options.skip)
+        return Catalog(lambda stage: list(filter(None, map(chosen, allowed.of(stage)))))
 
 
 def catalog(added: Iterable[Pass | Rule] = ()) -> Catalog:
@@ -186,7 +193,7 @@ def catalog(added: Iterable[Pass | Rule] = ()) -> Catalog:
             passes.append(rule_pass(item.name, item.summary, [item]))
         else:
             lowerings.append(item)
-    return Catalog(_passes(passes, lowerings))
+    return Catalog(lambda stage: _passes(stage, passes, lowerings))
 
 
 @functools.cache

@@ -31,7 +31,7 @@ class Plan:
 
     def __init__(self, read: Callable[[], ir.Model], options: Options, progress: Progress | None = None) -> None:
         known = catalog(options.passes)
-        skipped = [flag for step in known if step.name in options.skip for flag in step.flags]
+        skipped = [flag for name in options.skip if (step := known.named(name)) for flag in step.flags]
         self.options = options = options.without(skipped)
         self.read, self.progress = read, progress or (lambda message: None)
         self.targets = having_plugin(options, binding_inputs(options, resolve_targets(options.target)))
@@ -41,9 +41,8 @@ class Plan:
         self.round_limits: dict[int, int] = {}  # By the number of a loop that stalled in an earlier run.
         self.incurable: Collection[tuple[str, str | None]] = ()  # As in the journal, but known beforehand.
         self._ranges: SizeRanges | None = None
-        excusable = [*CONSTRAINTS, *known.names()]
         for name in options.allow:
-            if name not in excusable:
+            if name not in (excusable := [*CONSTRAINTS, *known.names()]):
                 raise UsageError(f"There is no rule {quoted(name)} to allow. {suggestion(name, excusable)}")
         latest = onnx.defs.onnx_opset_version()
         if options.opset is not None and not LOWEST_OPSET <= options.opset <= latest:

@@ -6,6 +6,7 @@ One returns the values that replace the node's outputs, returns None when it has
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
@@ -69,11 +70,21 @@ def rules_in(*modules: ModuleType) -> list[Rule]:
 
 
 class RuleTable:
+    """`rules` is read when the first is needed."""
+
     def __init__(self, rules: Iterable[Rule]) -> None:
-        self._rules = list(rules)
+        self._unread = rules
         self._by_operator: dict[tuple[str, str], list[Rule]] = {}
+
+    @functools.cached_property
+    def _rules(self) -> list[Rule]:
+        return list(self._unread)
+
+    @property
+    def op_types(self) -> set[str] | None:
+        """In whatever domain. None: all."""
         names = {name.rpartition("::")[2] for rule in self._rules for name in rule.on}
-        self.op_types = None if "*" in names else names  # In whatever domain. None: all.
+        return None if "*" in names else names
 
     def matching(self, node: Node) -> list[Rule]:
         """The rules for this operator, in the order given."""

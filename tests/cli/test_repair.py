@@ -124,3 +124,11 @@ def test_a_model_sent_to_standard_output_is_not_followed_by_the_summary():
 
     onnx.checker.check_model(onnx.load_from_string(done.stdout))
     assert b"Result" in done.stderr
+
+
+def test_the_lowerings_are_loaded_only_for_a_model_that_needs_them(tmp_path):
+    def loads_them(model):
+        modules = loaded_by("repair", model, "-o", tmp_path / "out.onnx", "--target", "7.0", "--no-verify")
+        return "onnxfix.passes.lower.spatial" in modules
+
+    assert loads_them(CASES / "round-half-even.onnx") and not loads_them(FIRE_MODEL)

@@ -1,7 +1,7 @@
 import ast
 import inspect
 
-from onnxfix.passes.lower import LOWERINGS
+from onnxfix.passes.lower.lowerings import LOWERINGS
 
 
 def names_tested_against_refusals(source):
