@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onnx_ir import Node
 
@@ -20,12 +21,13 @@ from onnxfix.io.source import Source
 from onnxfix.ir.graph import fed_inputs, inputs, is_op
 from onnxfix.ir.traversal import walk
 from onnxfix.report.findings import Finding
-from onnxfix.rewrite import Workspace
-from onnxfix.runtime import RuntimeFailure
 from onnxfix.targets.constraint import CONSTRAINTS, Constraint
 from onnxfix.targets.rules import validity
 from onnxfix.text import printable
-from onnxfix.verify.partial import operator_behind
+
+if TYPE_CHECKING:  # `check` needs neither for a heavy model.
+    from onnxfix.rewrite import Workspace
+    from onnxfix.runtime import RuntimeFailure
 
 _INVALID, _IN_DOUBT = CONSTRAINTS["invalid-node"], CONSTRAINTS["validity-in-doubt"]
 _RUNTIME_LACKS = re.compile(r"support|implement", re.IGNORECASE)
@@ -46,6 +48,8 @@ def _judge_failure(
     failure: RuntimeFailure, facts: Facts, versions: Sequence[str], was_invalid: bool = False
 ) -> Finding | None:
     """ONNX Runtime's refusal, unless it lacks a kernel. It is only a doubt where a guess may be behind it."""
+    from onnxfix.verify.partial import operator_behind
+
     lacks = not failure.detail or _RUNTIME_LACKS.search(failure.detail) or operator_behind(failure)
     if lacks or failure.kind not in ("refused", "failed"):
         return None
