@@ -52,7 +52,13 @@ class _Host:
     def unload(self) -> None:
         self.session = None
 
-    def run(self, feed: dict[str, Any], names: list[str]) -> list[Any]:
+    def run(self, feed: dict[str, Any], names: list[str], most_bytes: float) -> list[Any]:
+        results = self._run(feed, names)
+        if sum(getattr(result, "nbytes", 0) for result in results) > most_bytes:
+            raise MemoryError
+        return results
+
+    def _run(self, feed: dict[str, Any], names: list[str]) -> list[Any]:
         for name, value in feed.items():
             if isinstance(value, tuple):
                 feed[name] = self.ort.OrtValue.ortvalue_from_numpy_with_onnx_type(*value)

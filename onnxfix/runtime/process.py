@@ -65,7 +65,7 @@ class Child(ChildProcess):
     def call(self, method: str, *arguments: Any, timeout: float, memory: int | None = None) -> Any:
         try:
             with self.time_limit(timeout):
-                pickle.dump((method, arguments, timeout, memory or _default_memory()), self.requests, protocol=5)
+                pickle.dump((method, arguments, timeout, memory or default_memory()), self.requests, protocol=5)
                 self.requests.flush()
                 succeeded, result = pickle.load(self.replies)
         except (EOFError, OSError, pickle.UnpicklingError):
@@ -105,7 +105,7 @@ def _tidy(detail: str, limit: int = 400) -> str:
 
 
 @functools.cache
-def _default_memory() -> int:
+def default_memory() -> int:
     """Three quarters of what the machine or the container has."""
     sizes = [1 << 46]
     with contextlib.suppress(AttributeError, ValueError, OSError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -57,14 +58,16 @@ class Session:
             self.close()
             raise
 
-    def run(self, feed: Mapping[str, Any], names: Iterable[str] | None = None) -> dict[str, Any]:
-        """The outputs by name: arrays, or lists of them for sequences."""
+    def run(
+        self, feed: Mapping[str, Any], names: Iterable[str] | None = None, most_bytes: float = math.inf
+    ) -> dict[str, Any]:
+        """The outputs by name: arrays, or lists of them for sequences. More than `most_bytes` is a lack of memory."""
         if self._child is None or not self._child.alive:
             self.reload()
         wanted = list(dict.fromkeys(self.output_names if names is None else names))
         if not wanted:
             return {}
-        results = self._call("run", {name: _encode(value) for name, value in feed.items()}, wanted)
+        results = self._call("run", {name: _encode(value) for name, value in feed.items()}, wanted, most_bytes)
         return {name: _decode(result) for name, result in zip(wanted, results, strict=True)}
 
     def close(self) -> None:

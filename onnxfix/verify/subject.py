@@ -20,12 +20,14 @@ from onnxfix.io.notes import SourceNotes
 from onnxfix.io.storage import Storage
 from onnxfix.ir.operators import RANDOM
 from onnxfix.runtime import RuntimeFailure
+from onnxfix.runtime.process import default_memory
 from onnxfix.runtime.session import Session
 from onnxfix.verify.definitions import avoid_runtime_errors
 from onnxfix.verify.interface import Feed, Interface, Runner
 from onnxfix.verify.patches import PATCHES, Patch
 from onnxfix.verify.unsigned_weights import make_weights_unsigned
 
+_COPIES = 12  # Of its outputs, which a comparison holds at once, in double precision too.
 _TIMEOUT_VARIABLE = "ONNXFIX_RUNTIME_TIMEOUT"
 
 
@@ -55,14 +57,14 @@ class Subject:
             except RuntimeFailure as failure:
                 if variant is not None or not self._patch(failure):
                     raise
-        used = False
+        used, most_bytes = False, math.inf if extra_outputs else default_memory() / _COPIES
 
         def run(feed: Feed) -> Feed:
             nonlocal used
             if self.random and used:  # A seeded generator moves on with every run, failed ones included.
                 session.reload()
             used = True
-            return session.run(feed)
+            return session.run(feed, most_bytes=most_bytes)
 
         with session:
             yield run

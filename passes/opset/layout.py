@@ -59,6 +59,8 @@ def _require_no_zero(change: Conversion) -> None:
         size == -1 or symbolic.at_least(size, 1) or (size,) == (source or ())[axis : axis + 1]
         for axis, size in enumerate(sizes)
     ):
+        if -1 in sizes and not all(size == -1 or symbolic.at_least(size, 1) for size in sizes):
+            change.build.assume(_NOT_EMPTY)  # Beside a 0, ONNX Runtime takes -1 only with allowzero.
         return
     origins = {symbol.origin for dim in source or () for symbol in symbolic.symbols(dim)}
     if 0 in (*(source or ()), *(sizes or ())) or "data" in origins:

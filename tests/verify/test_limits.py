@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import onnxfix
+from onnxfix.options.ranges import SizeRanges
 from onnxfix.runtime import RuntimeFailure
 from onnxfix.verify.pair import Pair
 from tests.helpers import parse
@@ -69,3 +70,13 @@ def test_an_edge_that_a_sampled_run_reached_is_not_run_again():
 
     assert [96, 32] in sampled and [32, 64] in sampled
     assert edges == [[32, 32]]
+
+
+def test_outputs_too_large_to_compare_are_never_fetched(compare, monkeypatch):
+    monkeypatch.setattr("onnxfix.verify.subject.default_memory", lambda: 12 * 2**20)
+    outer_product = "(float[N, 1] x) => (float[N, N] y) { t = Transpose(x) y = MatMul(x, t) }"
+
+    result = compare(outer_product, ranges=SizeRanges(max={"x": [600, 1]}))
+
+    assert result.verdict == "same" and all(run.shapes["x"][0] < 600 for run in (*result.runs, *result.edges))
+    assert any("--max-shapes" in gap and "out of memory" in gap for gap in result.not_covered)

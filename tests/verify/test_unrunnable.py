@@ -209,7 +209,7 @@ def test_a_pool_whose_stride_leaves_an_element_over_runs_without_its_indices(com
 
 def test_an_original_that_disagrees_with_itself_blames_nobody(compare, monkeypatch):
     run, stray = Session.run, itertools.count()
-    monkeypatch.setattr(Session, "run", lambda *given: {"y": run(*given)["y"] + next(stray)})
+    monkeypatch.setattr(Session, "run", lambda *given, **named: {"y": run(*given, **named)["y"] + next(stray)})
     model = "(float[4] x) => (float[4] y) { y = Relu(x) }"
 
     result = compare(model, model, tolerance=1e-3)

@@ -71,3 +71,17 @@ def test_a_pool_over_negative_infinity_is_written_out_where_it_would_only_lose_i
     result = onnxfix.repair(model, target="8.6", sample=feed)
 
     assert result.ok and run(result.model, feed)["y"].tolist() == [[[-np.inf, 2]]]
+
+
+def test_a_reshape_that_leaves_a_size_open_beside_a_0_keeps_allowzero():
+    model = parse(
+        """(float[N, 2, 3] x) => (float[N, 6] y) <int64[1] first = {0}, int64[1] rest = {-1}> {
+        shape = Shape(x)  rows = Gather(shape, first)  target = Concat<axis=0>(rows, rest)
+        y = Reshape<allowzero=1>(x, target) }""",
+        14,
+    )
+    settings = {"opset": 13, "min_shapes": {"x": [0, 2, 3]}, "skip": ["fold-shapes", "state-implied-dims"]}
+
+    report = onnxfix.repair(model, verify=False, **settings).report
+
+    assert any("allowzero" in assumption for assumption in report.assumptions)
