@@ -25,6 +25,7 @@ _GUESSES = {
     "other": (1, 16, 64),
 }
 _AUDIO = re.compile(r"audio|wav|samples|speech|signal", re.IGNORECASE)
+_SIDE = re.compile(r"height|width|^[hw]$", re.IGNORECASE)
 _POINTS = ("min", "opt", "max")
 
 
@@ -78,10 +79,12 @@ def kind_of(dim: InputDim, dims: Sequence[InputDim]) -> str:
     if dim.may_be_empty and axis > 0:
         return "cache"
     is_tokens = value.dtype is not None and value.dtype.is_integer() and rank <= 2
-    if is_tokens and any(other.may_be_empty for other in dims):
+    of_an_encoder = any(len(other.shape or ()) > 2 for other, _ in dim.places) or "encoder" in dim.label
+    if is_tokens and not of_an_encoder and any(other.may_be_empty for other in dims):
         return "new tokens"
     dynamic = [not isinstance(size, int) for size in value.shape or ()][1:]
-    if rank == 4 and axis > 0 and dynamic in ([False, True, True], [True, True, False]) and _has_colours(value):
+    has_two_sides = dynamic in ([False, True, True], [True, True, False]) and _has_colours(value)
+    if rank == 4 and axis > 0 and (has_two_sides or (all(dynamic) and _SIDE.search(dim.label))):
         return "image side"
     if not is_tokens and axis == rank - 1 <= 2 and _AUDIO.search(f"{dim.label} {value.name}"):
         return "audio"

@@ -14,7 +14,7 @@ from onnx_ir import Node, Value
 from onnxfix.analysis import symbolic
 from onnxfix.analysis.records import INT32_MAX, Quotient
 from onnxfix.analysis.symbolic import UNBOUNDED, Bounds, multiply_bounds
-from onnxfix.ir.graph import attr, constant_tensor, input_at, optional_input
+from onnxfix.ir.graph import attr, constant_tensor, input_at, optional_input, produced_by
 from onnxfix.ir.operators import RESHAPES
 
 if TYPE_CHECKING:
@@ -107,6 +107,9 @@ class Ranges:
             shape = facts.shape(input_at(node, 0))
             count = INT32_MAX if shape is None else math.prod(symbolic.bounds(dim)[1] for dim in shape)
             return multiply_bounds(given[0], (0, count if count < INT32_MAX else INT32_MAX))
+        if op == "Where" and (test := produced_by(input_at(node, 0), "Less")) and test.inputs[0] is node.inputs[1]:
+            limit = self._found.get(input_at(test, 1), UNBOUNDED)[1] - 1  # As T5 keeps short distances as they are.
+            return _hull([(min(given[1][0], limit), min(given[1][1], limit)), given[2]])
         if op == "Pad":
             return _hull([given[0], given[2] if optional_input(node, 2) else (0, 0)])
         if op.startswith("Scatter") and attr(node, "reduction", "none") in ("none", "max", "min"):

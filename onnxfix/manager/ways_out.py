@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from onnxfix.analysis.conditions import is_switch
 from onnxfix.analysis.records import static_shape
-from onnxfix.ir.graph import fed_inputs, reads_values
+from onnxfix.ir.graph import fed_inputs, input_at, reads_values
 from onnxfix.ir.traversal import named_values, upstream
 from onnxfix.manager.catalog import Stage
 from onnxfix.manager.cuts import find_cut
@@ -106,6 +107,13 @@ class _Search:
         if self._settings:
             names = listed(map(quoted, self._settings))
             yield _Trial(f"make {names} constant, with your own values in place of these", {"freeze": self._settings})
+        stuck = {found.node for found in self._errors}
+        graph = self._result.model.graph
+        conditions = [input_at(node, 0) for node in graph if is_switch(node) and place_of(node) in stuck]
+        behind = set(upstream(conditions))
+        if switches := {value.name or "": [1] for value in fed_inputs(graph) if value in behind}:
+            description = f"make {listed(map(quoted, switches))} constant, and so keep one branch of the If"
+            yield _Trial(description, {"freeze": switches})
 
     def _sizes_matter(self) -> bool:
         """Fixed sizes cure all that a bound or a free batch does, so if they fail those need not be tried."""

@@ -23,6 +23,7 @@ from onnxfix.options.ranges import Shapes, SizeRanges
 from onnxfix.report.profile import Profile
 from onnxfix.verify.interface import Interface, Port
 
+_JUST_ABOVE = {"batch": 2, "new tokens": 16}
 _MOST_EDGES = 4
 _LONGEST_EDGE = 1024
 
@@ -47,7 +48,7 @@ class SizeSpace:
         # The analysis of the original knows nothing of what a frozen input holds.
         same_inputs = len(ports) == len(interface.inputs) and self._limits.keys() == {dim.label for dim in own}
         self._is_analysed = len(model.graph) > 0 and same_inputs
-        kinds = {dim.label: kind_of(dim, self.dims) for dim in self.dims}
+        self._kinds = kinds = {dim.label: kind_of(dim, self.dims) for dim in self.dims}
         self._lengths = [label for label, kind in kinds.items() if kind != "batch"]
         self._signals = {label for label, kind in kinds.items() if kind in ("audio", "length")}
 
@@ -97,10 +98,10 @@ class SizeSpace:
                 yield dim.label, sizes
 
     def just_above(self, usual: dict[str, list[int]]) -> dict[str, list[int]]:
-        """Shapes that reach to the largest of every sample, with a batch above 1 if the model takes one."""
+        """Shapes that reach to the largest of every sample, with a batch and a prompt if the model takes them."""
         sizes = self.sizes_in(usual)
         least = {dim.label: max([sizes[dim.label], *dim.known_sizes]) for dim in self.dims}
-        wanted = {label: size if label in self._lengths else max(size, 2) for label, size in least.items()}
+        wanted = {label: max(size, _JUST_ABOVE.get(self._kinds[label], 0)) for label, size in least.items()}
         limits = {label: (size, INT32_MAX) for label, size in least.items()}
         return shapes_at(self.dims, self._accepted.nearest(wanted, limits) or sizes)
 

@@ -87,6 +87,7 @@ def select_between_branches(node: Node, facts: Facts, build: Builder) -> Replace
         if idioms.rank_of(build, first) != idioms.rank_of(build, second):
             raise Decline("its branches give results of different ranks")
         if facts.shape(first) != facts.shape(second) and not _depends_on_shapes_alone(input_at(node, 0), facts):
+            build.workspace.journal.incurable.add(("if-branch-shapes-differ", place_of(node)))
             raise Decline("the data decides between results of different shapes")
     for body in branches:
         require_safe(body, facts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from onnx_ir import Graph, Node, Value
@@ -26,7 +27,7 @@ from onnxfix.targets.constraint import Problem, Problems, constraint
 from onnxfix.targets.rules.shape_tensors import size_operands
 from onnxfix.targets.versions import span
 from onnxfix.targets.view import View, shape_text
-from onnxfix.text import quoted
+from onnxfix.text import printable, quoted
 
 _DECIDE = "Decide the condition in advance, and keep only that branch."
 _LOOPS = ("GRU", "Loop", "LSTM", "RNN", "Scan")
@@ -75,9 +76,10 @@ def if_branch_shapes_differ(node: Node, view: View) -> Problems:
         one, other = view.shape(first), view.shape(second)
         if one is None or other is None or not surely_differ(one, other):
             continue
-        text = (
-            f"gives {quoted(output.name)} the shape {shape_text(one)} in one branch, {shape_text(other)} in the other"
-        )
+        first_text, second_text = shape_text(one), shape_text(other)
+        if first_text == second_text:  # They differ in dynamic dims alone.
+            first_text, second_text = (printable(f"[{', '.join(map(str, shape))}]") for shape in (one, other))
+        text = f"gives {quoted(output.name)} the shape {first_text} in one branch, {second_text} in the other"
         same_rank = len(one) == len(other)
         integral = (dtype := view.dtype(first)) is not None and dtype.is_integer()
         broadcasts = same_rank and all(a == b or 1 in (a, b) for a, b in zip(one, other, strict=True))
@@ -296,12 +298,9 @@ def _has_confusing_names(branch: Graph) -> bool:
     makers = [value.producer() for value in branch.outputs]
     layers = [node for node in branch if not is_op(node, "Constant")]
     stored = {value.name or "" for node in layers for value in inputs(node) if constant_tensor(value) is not None}
-    return any(
-        name.startswith(layer_name(maker))
-        for maker in makers
-        if maker in layers and maker is not None
-        for name in [*stored, *(layer_name(node) for node in layers if node is not maker)]
-    )
+    names = sorted([*stored, *map(layer_name, layers)])  # Those that begin with a name follow it.
+    results = (layer_name(maker) for maker in set(layers).intersection(makers))
+    return any(other.startswith(name) for name in results for other in names[bisect_left(names, name) + 1 :][:1])
 
 
 @constraint("if-many-results", on=["If"], unknown="8.6", advice="Give an If at most two results.", repairable=False)
