@@ -24,7 +24,7 @@ _GUESSES = {
     "length": (1, 128, 512),
     "other": (1, 16, 64),
 }
-_AUDIO = re.compile(r"audio|wav|samples|speech|signal", re.IGNORECASE)
+_AUDIO = re.compile(r"audio|wav|samples|speech|signal|pcm|input_values", re.IGNORECASE)
 _SIDE = re.compile(r"height|width|^[hw]$", re.IGNORECASE)
 _POINTS = ("min", "opt", "max")
 

@@ -155,3 +155,14 @@ def test_hardmax_marks_what_onnx_runtime_marks_beside_a_nan(place):
     feed["x"][:, place] = np.nan
 
     assert np.array_equal(run(repaired(model, "8.2", rule="lower-hardmax").model, feed)["y"], run(model, feed)["y"])
+
+
+@pytest.mark.parametrize(("length", "assumed"), [("K", False), ("M", True), (1, True)])
+def test_an_einsum_that_may_sum_over_a_broadcast_says_that_its_operands_are_finite(length, assumed):
+    model = parse(
+        f'(float[2, K] a, float[{length}, 3] b) => (float[2, 3] y) {{ y = Einsum<equation="ik,kj->ij">(a, b) }}'
+    )
+
+    assumptions = repaired(model, "7.0").report.assumptions
+
+    assert any("finite operands" in assumption for assumption in assumptions) == assumed

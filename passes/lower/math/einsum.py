@@ -40,7 +40,8 @@ def lower_einsum(node: Node, facts: Facts, build: Builder) -> Replacement:
     terms = [_without_diagonals(build, _Term(*pair)) for pair in zip(operands, labels, strict=True)]
     for index, term in enumerate(terms):
         terms[index] = _without_lone_axes(build, term, _labels_of([*terms[:index], *terms[index + 1 :]]), wanted)
-    if len(terms) > 2 or (len(terms) == 2 and len(_labels_of(terms)) < len("".join(labels))):
+    has_lone_sums = len(terms) == 2 and len(_labels_of(terms)) < len("".join(labels))
+    if len(terms) > 2 or has_lone_sums or _sums_a_broadcast(build, terms, wanted):
         build.assume("an Einsum that is summed in another order has finite operands: infinity and NaN may trade places")
     while len(terms) > 1:
         pair = min(itertools.combinations(terms, 2), key=lambda pair: _cost(build, pair, terms, wanted))
@@ -72,6 +73,13 @@ def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
     if len(set(wanted)) < len(wanted) or not set(wanted) <= set("".join(labels)):
         raise Decline("its equation is malformed")
     return labels, wanted
+
+
+def _sums_a_broadcast(build: Builder, terms: Sequence[_Term], wanted: str) -> bool:
+    """ONNX Runtime sums the longer operand first where the other has a length of 1."""
+    axes = {axis for term in terms for axis in zip(term.labels, shape_of(build, term.value), strict=True)}
+    names = [label for label, _ in axes]
+    return any(label not in wanted and names.count(label) > 1 and not at_least(length, 2) for label, length in axes)
 
 
 def _labels_of(terms: Iterable[_Term]) -> str:

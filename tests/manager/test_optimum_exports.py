@@ -1,4 +1,4 @@
-"""Decoders as Optimum exports them: with an encoder's lengths, or merged behind a boolean input."""
+"""Models as Optimum exports them: merged decoders, an encoder's lengths, and inputs whose every dim is dynamic."""
 
 import numpy as np
 
@@ -61,3 +61,9 @@ def test_an_image_whose_channels_are_dynamic_too_gets_the_sizes_of_an_image():
     )
 
     assert repair(model, target="10.3", verify=False).report.profile.opt == {"x": [1, 3, 416, 416]}
+
+
+def test_the_input_of_a_speech_model_gets_the_sizes_of_audio():
+    model = parse("(float[batch_size, sequence_length] input_values) => (float[?, ?] y) { y = Relu(input_values) }")
+
+    assert repair(model, target="10.3").report.profile.opt == {"input_values": [1, 16_000]}
