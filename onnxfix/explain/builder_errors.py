@@ -103,10 +103,21 @@ BUILDER_ERRORS = (
         "int8-internal-fault",
         "2: Internal Error (Assertion ... scales ... failed | 2: Internal Error (Assertion ... quantiz ... failed | "
         "qdqGraphOptimizer.cpp ... Assertion | Assertion vol == 1 failed | Assertion vol == GK failed",
-        "An internal check of TensorRT's INT8 scales failed. That is TensorRT's own fault, a bug with the way some "
-        "layer is quantized.",
-        "Try a newer TensorRT. Otherwise give that layer one scale in place of one for each channel, or leave it in "
-        "float (`onnxfix calib qdq --exclude NODE`); the last lines of a --verbose log name it.",
+        "An internal check of TensorRT's INT8 scales failed.",
+        "Treat it as a bug with the way some layer is quantized: try a newer TensorRT. Otherwise give that layer one "
+        "scale in place of one for each channel, or leave it in float (`onnxfix calib qdq --exclude NODE`); the last "
+        "lines of a --verbose log name it.",
+        clues=(
+            Clue(
+                "{calibrator} | {tensor-without-scale}",
+                cure=Check(
+                    "Move any calibration cache away, and calibrate again.",
+                    "It builds: the cache was for another model or TensorRT.",
+                    "It fails: a bug with the way some layer or plugin is quantized. Try a newer TensorRT, or keep "
+                    "that layer in float; the last lines of a --verbose log name it.",
+                ),
+            ),
+        ),
         unless="resize",
         explains="no-implementation",
         vague=True,

@@ -1,5 +1,7 @@
 """The checks and clues that several causes share."""
 
+from dataclasses import replace
+
 from onnxfix.explain.causes import Check, Clue
 
 NOT_FROM_ONNX = Clue(
@@ -29,8 +31,8 @@ SIZES = Check(
     "unequal batches), or the exporter or a script made it wrongly. Mend the shapes or the model.",
     "It runs: TensorRT misjudged a shape further up, or one depends on the data. Fold the shape arithmetic with "
     "`onnxfix repair --shape`, or try a newer TensorRT.",
-    "There is no ONNX model: the converter or program made a layer wrongly, or for another size. Print each one's "
-    "dims.",
+    "There is no ONNX model: the input size is no multiple of the stride, or the converter or program made a layer "
+    "wrongly, or for another size. Print each one's dims.",
 )
 NO_SHAPE_GIVEN = Clue(
     "{shapes-overridden}",
@@ -39,7 +41,15 @@ NO_SHAPE_GIVEN = Clue(
 )
 SIZE_CLUES = (
     NO_SHAPE_GIVEN,
-    NOT_FROM_ONNX,
+    replace(
+        NOT_FROM_ONNX,
+        cure=Check(
+            "Build at just the input shape that the model was traced or written for.",
+            "It builds: a batch, length or image size is fixed in the model, or yours is no multiple of its stride. "
+            "Keep the profile to sizes that it takes, or export it again with dynamic ones.",
+            f"It fails too: a layer was made wrongly. {NOT_FROM_ONNX.cure}",
+        ),
+    ),
     Clue("{parsing}", cure=MODEL_OR_TENSORRT),
 )
 RANKS = Check(

@@ -9,6 +9,14 @@ UNKNOWN_OPTION = Cause(
     "This version of trtexec, or of the program, does not have that flag.",
     "Remove or respell it; `trtexec --help` lists the flags of your version.",
 )
+TIMING_CACHE = Cause(
+    "timing-cache",
+    "Timing cache header mismatch | timing cache will not be used | setTimingCache",
+    "The timing cache was refused: it is damaged, or from another GPU or TensorRT. The build can go on without it.",
+    "Delete the timing cache file.",
+    explains="engine-incompatible",
+    survivable=True,
+)
 
 COMMAND_ERRORS = (
     Cause(
@@ -35,12 +43,20 @@ COMMAND_ERRORS = (
         "profile-missing",
         "no optimization profile has been defined | is missing dimensions in profile | "
         "Calibration profile for tensor ... cannot be found | missing shape spec at profile | "
-        "must have optimization profile",
+        "must have optimization profile | has no associated shape profiles",
         "The model has dynamic dims, and the builder was not told which sizes to expect for every such input: there "
         "is no optimization profile, it is not in the config that the build uses, or it misses an input or misspells "
         "its name.",
         "Give trtexec --minShapes, --optShapes and --maxShapes, or call add_optimization_profile in your program. Or "
         "fix the dims with `onnxfix repair --shape`.",
+        clues=(
+            Clue(
+                "no associated shape profiles",
+                "Where ONNX Runtime splits the model, the tensors at each cut are inputs too.",
+                "Add the tensors that it names to trt_profile_min_shapes, _opt_shapes and _max_shapes, or give none "
+                "of the three. `onnxfix check` names the nodes that TensorRT refuses, at which the model is split.",
+            ),
+        ),
     ),
     Cause(
         "shapes-for-static-model",
@@ -90,7 +106,8 @@ COMMAND_ERRORS = (
         "is not configured in the builder",
         "A layer or tensor has a precision, from the model's types, its Q/DQ nodes or the program, that the builder "
         "was not allowed.",
-        "Add --int8 or --fp16 to trtexec, as the message says, or set the matching BuilderFlag.",
+        "Add --int8 or --fp16 to trtexec, as the message says, or set the matching BuilderFlag; in ONNX Runtime, "
+        "trt_int8_enable or trt_fp16_enable.",
     ),
     Cause(
         "calibration-cache-rejected",
@@ -188,6 +205,15 @@ COMMAND_ERRORS = (
         "each.",
         "Drop --inputIOFormats, --outputIOFormats and --directIO, or give one that the tensor can have, such as "
         "fp16:chw.",
+        clues=(
+            Clue(
+                "kDIRECT_IO",
+                "Direct I/O forbids converting it. trtexec turns that on for --directIO, and for a DLA without GPU "
+                "fallback.",
+                "Drop --directIO, and with --useDLACore add --allowGPUFallback. Or give --inputIOFormats and "
+                "--outputIOFormats that the first and last layers take as they are.",
+            ),
+        ),
         unless="provided for | op combination",
     ),
     Cause(
@@ -220,11 +246,16 @@ COMMAND_ERRORS = (
     Cause(
         "dla-missing",
         "Cannot create DLA engine | dlaCore < ... getNbDLACores | TensorRT build with DLA disabled | "
-        "dlaEngineCount > 0",
-        "The program asks for a DLA that this device or this TensorRT does not have. Desktop GPUs and the Jetson "
-        "Nano, TX2 and Orin Nano have none.",
-        "If the build went on, it used the GPU, and this is harmless. Otherwise build without --useDLACore and the "
-        "DLA's memory pools, or count the cores from 0.",
+        "dlaEngineCount > 0 | DLACore ... < ... numEngines",
+        "TensorRT finds no DLA core of the number that it was given, or was given none.",
+        Check(
+            "Print builder.num_DLA_cores, where the program runs.",
+            "It is 0 on a desktop GPU or a Jetson Nano, TX2 or Orin Nano: these have none. Build without --useDLACore "
+            "and the DLA's memory pools. If the build went on, it used the GPU, and this is harmless.",
+            "It is 0 on a Xavier or another Orin: the DLA's driver is out of reach. Start a container with --runtime "
+            "nvidia, from an image for this JetPack.",
+            "It is more: set the core (DLA_core) on the builder's config and on the runtime, counting from 0.",
+        ),
         survivable=True,
     ),
     Cause(
@@ -240,12 +271,5 @@ COMMAND_ERRORS = (
         "With --safe or --restricted, TensorRT takes only some layers and plugins, at fixed sizes.",
         "Drop that flag, or replace the layer. A plugin has to be an IPluginV2IOExt.",
     ),
-    Cause(
-        "timing-cache",
-        "Timing cache header mismatch | timing cache will not be used | setTimingCache",
-        "The timing cache was refused: it is damaged, or from another GPU or TensorRT. The build can go on without it.",
-        "Delete the timing cache file.",
-        explains="engine-incompatible",
-        survivable=True,
-    ),
+    TIMING_CACHE,
 )

@@ -27,7 +27,7 @@ ENGINE_ERRORS = (
         "output shape computation failed with a non-zero | PluginV3 ... failed | #assertion ... .c | "
         "no implementation provided for | Exception caught in ... plugin | Exception caught in enqueue | "
         "Assertion failed: ... plugin ... Aborting... | PluginV2Runner.cpp ... Misc Error in | "
-        "Assertion failed: inputs[ | Assertion failed: inputDims[",
+        "Assertion failed: inputs[ | Assertion failed: inputDims[ | Assertion `inputs[ | Assertion `inputDims[",
         "A plugin reported an error.",
         Check(
             "Look up the failed condition in the plugin's source; a call that it made prints its error just before.",
@@ -57,7 +57,7 @@ ENGINE_ERRORS = (
         "allInputDimensionsSpecified | allInputShapesSpecified | Not all shapes are specified | "
         "Not all input dimensions are specified | profileObliviousBindings | Address is not set | "
         "Neither address or allocator is set | is bound to nullptr | bindings[x] != nullptr | bindings[x] || | "
-        "binding[x] != nullptr | Called without resolved dynamic shapes",
+        "binding[x] != nullptr | Called without resolved dynamic shapes | Could not resolve slots",
         "The program ran the engine while an input had no shape, or an input or output no buffer.",
         Check(
             "List the engine's inputs and outputs, and check what each call that sets one returns.",
@@ -87,7 +87,8 @@ ENGINE_ERRORS = (
         "Static dimension mismatch while setting | engine was built with static shapes | "
         "::setBindingDimensions ... condition: ... dim | ::setInputShape ... condition: ... dim | "
         "condition: satisfyProfile | Received incompatible shape | For input ... failed to set shape to | "
-        "Tensor ' ... ' has invalid shape | Input shapes are inconsistent with the model | No valid profile found",
+        "Tensor ' ... ' has invalid shape | Input shapes are inconsistent with the model | No valid profile found | "
+        "model expected the shape of dimension",
         "The engine was built, and the program gave it an input shape that it rules out: a batch, length or image "
         "size outside the range of its profile, or another rank, layout or fixed (static) dim.",
         "Feed a shape between --minShapes and --maxShapes, or rebuild the engine with a range that holds this one. "

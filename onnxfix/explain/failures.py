@@ -17,7 +17,7 @@ _LAYER_PATTERNS = [
     re.compile(r"^Layer: (.{1,400}?)'s output"),
     re.compile(rf"(?:^|[(:] ?)I[A-Z]\w{{1,30}}Layer ({_LAYER_NAME}): "),
     re.compile(rf"(?:Error|Miscellaneous) \(({_LAYER_NAME}): "),
-    re.compile(rf"^(?![A-Z_]+:|I\w+::|what\(\)|\w*Error:)({_LAYER_NAME}): (?!Error Code)"),
+    re.compile(rf"^(?![A-Z_]+:|I\w+::|what\(\)|\w*Error:)({_LAYER_NAME}): (?!Error Code|\S+\.[ch]pp:\d)"),
 ]
 
 

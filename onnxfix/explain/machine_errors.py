@@ -21,7 +21,7 @@ OUT_OF_MEMORY = Cause(
     "The GPU had less free memory than was asked for.",
     "Free it: nvidia-smi shows what holds it, this program's PyTorch or TensorFlow included, and a Jetson shares it "
     "with the CPU. Or need less: lower the workspace, the batch or --maxShapes, or use FP16. If the request is far "
-    "beyond any GPU, bound the lengths that depend on the data.",
+    "beyond any GPU, bound the lengths that depend on the data. If none of that helps, try a newer TensorRT.",
     clues=(
         Clue("{build-failed}", "The build failed."),
         Clue(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from onnxfix.explain.builder_errors import BUILDER_ERRORS
 from onnxfix.explain.causes import Catalogue, Cause
+from onnxfix.explain.command_errors import TIMING_CACHE
 from onnxfix.explain.engine_errors import ENGINE_ERRORS
 from onnxfix.explain.failures import Failure
 from onnxfix.explain.lines import Line
@@ -32,11 +33,13 @@ def with_reasons(failures: list[Failure], lines: Sequence[Line]) -> list[Failure
             end = bisect.bisect_right(lines, failure.line, key=lambda line: line.number)
             _add_reason(failure, lines[max(end - _REACH, 0) : end])
     reasons = {name: f for f in reversed(failures) if f.cause for name in f.cause.explains.split()}
+    # What went wrong in reading a timing cache is printed just before it is refused, in the words of any other fault.
+    in_cache = {f.line - 1 for f in failures if f.cause is TIMING_CACHE and "will not be used" in f.message}
     kept = []
     for failure in failures:
         if failure.cause and (reason := reasons.get(failure.cause.name)):
             reason.layer = reason.layer or failure.layer
-        else:
+        elif failure.line not in in_cache or (failure.cause and not failure.cause.vague):
             kept.append(failure)
     return kept
 

@@ -338,7 +338,7 @@ class _Scanner:
             return
         message, cause = self._recognise_error(line.text, self._in_progress.op)
         from_tensorrt = line.level is Level.ERROR or _FROM_TENSORRT.search(message) is not None
-        if cause is None and message.startswith("Assertion failed") and self._peek(1) == "Aborting...":
+        if cause is None and "Assertion failed" in message and self._peek(1) == "Aborting...":
             cause = INTERNAL_FAULT  # TensorRT 7's form, which the parser's assertions do not have
         if not from_tensorrt and cause and _OTHERS_WARNING.search(line.text, 0, 200):
             line = line._replace(level=Level.WARNING)

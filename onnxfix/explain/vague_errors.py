@@ -1,14 +1,24 @@
 """Errors that TensorRT words alike whatever the reason, so that any other cause comes first."""
 
 from onnxfix.explain.causes import Cause, Check, Clue
-from onnxfix.explain.checks import CALIBRATOR, PROGRAM, SIZE_CLUES, SIZES
+from onnxfix.explain.checks import CALIBRATOR, SAME_WITH_TRTEXEC, SIZE_CLUES, SIZES
 
+_MISMATCH = "the GPU is too old or too new for this TensorRT, or the driver or the libraries do not match it."
+_BUG_OR_GAP = (
+    "a bug or a gap in this TensorRT, for these types or shapes. Try a newer one. Otherwise build without --int8 and "
+    "--fp16, with fixed dims, or with the node written in other operators."
+)
 _WORKSPACE = Check(
     "Build once with a workspace of 2 GiB or more (--workspace=2048 up to 8.2, whose default is tiny).",
     "It builds: the workspace was too small.",
-    "It fails: the CUDA libraries do not match, or it is a bug or a gap in this TensorRT, for these types or shapes. "
-    "Try a newer one. Otherwise build without --int8 and --fp16, with fixed dims, or with the node written in other "
-    "operators.",
+    f"It fails: the CUDA libraries do not match, or it is {_BUG_OR_GAP}",
+)
+_ENGINE_OR_PROGRAM = Check(
+    SAME_WITH_TRTEXEC,
+    "It works: your program loads another TensorRT than built the engine, or its shapes or buffers are wrong, or its "
+    "threads share an execution context.",
+    "It fails too: a bug in TensorRT or in a plugin, or the engine is from another version or GPU. Build it again "
+    "here, then try a newer TensorRT.",
 )
 NO_IMPLEMENTATION = Cause(
     "no-implementation",
@@ -18,11 +28,9 @@ NO_IMPLEMENTATION = Cause(
     "The builder has no kernel for this layer or fused group.",
     Check(
         "Build a small model, then this one with --verbose, and read the last lines on skipped tactics.",
-        "The small one fails too, or they name a CUDA error: the GPU is too old or too new for this TensorRT, or the "
-        "driver or the libraries do not match it.",
+        f"The small one fails too, or they name a CUDA error: {_MISMATCH}",
         "They speak of insufficient memory: raise the builder's memory limit, free the GPU, or lower --maxShapes.",
-        "Neither: a bug or a gap in this TensorRT, for these types or shapes. Try a newer one. Otherwise build "
-        "without --int8 and --fp16, with fixed dims, or with the node written in other operators.",
+        f"Neither: {_BUG_OR_GAP}",
     ),
     clues=(
         Clue(
@@ -85,11 +93,10 @@ INTERNAL_FAULT = Cause(
     "Should not reach here | Shouldn't reach here | Cask (isConsistent | Internal Error (Assertion | "
     "nvinfer1::builder:: ... Assertion ` | what(): Assertion ... failed. | Found duplicate region name | "
     "what(): _Map_base::at",
-    "An internal check of TensorRT or of its graph compiler (Myelin) failed. That is TensorRT's own fault, a bug: "
-    "nothing that it is given should end in one.",
-    "Try a newer TensorRT, and run `onnxfix check`, which names what this version is known to trip over. Otherwise "
-    "change what has to be fused: simplify the model (`onnxfix repair`), fix or lower the dims, or build without "
-    "--fp16, --int8 and plugins, or with another --builderOptimizationLevel.",
+    "An internal check of TensorRT or of its graph compiler (Myelin) failed.",
+    "Treat it as a bug in TensorRT: try a newer one, and run `onnxfix check`, which names what this version is known "
+    "to trip over. Otherwise change what has to be fused: simplify the model (`onnxfix repair`), fix or lower the "
+    "dims, or build without --fp16, --int8 and plugins, or with another --builderOptimizationLevel.",
     clues=(
         Clue(
             "mOutputTypes",
@@ -97,8 +104,10 @@ INTERNAL_FAULT = Cause(
             "Leave that layer out where the program sets precisions or output types (--layerOutputTypes).",
         ),
         Clue("mParams.k >", "This one found a TopK whose K is 0 or less.", "Give the TopK a constant, positive K."),
-        Clue("{running}", "The engine was built, and failed when it ran.", PROGRAM),
+        Clue("{running}", "The engine was built, and failed when it ran.", _ENGINE_OR_PROGRAM),
         Clue("{calibrator}", "It was building with a calibrator.", CALIBRATOR),
+        Clue("{building} | {build-failed}"),  # The builder runs kernels too, to time them.
+        Clue("Runner.cpp:: ... execute | Error in execute", "A kernel was running.", _ENGINE_OR_PROGRAM),
     ),
     explains="no-implementation",
     vague=True,
@@ -109,10 +118,10 @@ KERNEL_SKIPPED = Cause(
     "",
     "One kernel failed while the builder tried it, and was skipped.",
     Check(
-        "See whether the build went on to give an engine.",
+        "See whether the build went on to give an engine, and if not, build a small model.",
         "It did: this is harmless, though it is logged as an error.",
-        "It did not: a bug or a gap in this TensorRT, for these types or shapes. Try a newer one. Otherwise build "
-        "without --int8 and --fp16, with fixed dims, or with the node written in other operators.",
+        f"The small one fails too: {_MISMATCH}",
+        f"Only the small one builds: {_BUG_OR_GAP}",
     ),
     vague=True,
     lower=True,

@@ -503,6 +503,11 @@ def test_a_bare_cuda_code_counts_as_its_words(message, cause):
         (f"{FAILED}inputs[0].nbDims == 4", "plugin-failed"),
         (f'{FAILED}inputs.at(0).is_tensor() && "Cannot perform gather on a shape tensor!"', "gather-on-shape"),
         ("Out of memory: Killed process 7 (trtexec)", "host-out-of-memory"),
+        ("Assertion `inputs[0].d[1] == mNbClasses * 4' failed.", "plugin-failed"),
+        ("a.cpp (1) - Assertion Error in f: 0 (p.dlaCore >= 0 && p.dlaCore < core->numEngines())", "dla-missing"),
+        ("INTERNAL_ERROR Assertion failed: d.nbDims >= 1\n../rtSafe/a.cpp:419\nAborting...", "internal-fault"),
+        ("Error Code 2: Internal Error (Could not resolve slots: )", "bindings-not-set"),
+        ("model expected the shape of dimension 1 to be between 8 and 8 but received 7", "shape-outside-profile"),
     ],
 )
 def test_a_message_is_not_taken_for_one_that_shares_its_words(message, cause):
@@ -555,6 +560,8 @@ def test_a_node_may_be_announced_without_its_operator():
 
 SIZES_CLASH = "Error Code 4: Internal Error (R_3: reshape changes volume)"
 BAD_ADDRESS = "Error Code 1: Cuda Runtime (an illegal memory access was encountered)"
+KERNEL_CHECK = "[convRunner.cpp::execute::420] Error Code 2: Internal Error (Assertion !p.isGeneric() failed. )"
+SCALES_CHECK = "Error Code 2: Internal Error (Assertion nbScales == nbChannels failed.)"
 
 
 @pytest.mark.parametrize(
@@ -575,7 +582,14 @@ BAD_ADDRESS = "Error Code 1: Cuda Runtime (an illegal memory access was encounte
         (f"[I] Starting Calibration.\n[E] {BAD_ADDRESS}", "calibrator's buffers", "Threads"),
         (f"[W] Layers running on DLA\n{NO_KERNEL}", "the DLA cannot", "driver"),
         ("[E] IExecutionContext::enqueueV3: Internal Error (Assertion n > 0 failed.)", "when it ran", "--fp16"),
-        ("reading calib cache: a\n[E] 1: Unexpected exception _Map_base::at", "finds no data", "--fp16"),
+        ("reading calib cache: a\n[E] 1: Unexpected exception _Map_base::at", "finds no data", "own fault"),
+        (f"[E] {KERNEL_CHECK}", "another TensorRT than built", "--fp16"),
+        (f"[E] {KERNEL_CHECK}\n[E] Engine could not be created from network", "a bug in TensorRT", "your program"),
+        (f"[W] Missing scale and zero-point for tensor x\n[E] {SCALES_CHECK}", "cache was for another", "calib qdq"),
+        (f"[E] {SCALES_CHECK}", "calib qdq", "cache"),
+        ("[E] kDIRECT_IO specified but no conformant implementation exists", "--allowGPUFallback", "fp16:chw"),
+        ("[E] Following input(s) has no associated shape profiles provided: t", "trt_profile_min_shapes", "trtexec"),
+        (f"ERROR: [Torch-TensorRT] - {SIZES_CLASH}", "fixed in the model", "ONNX Runtime"),
         ("[E] engine plan file is not compatible: expecting library version 5.1.5 got 0.0.0", "damaged", "pip"),
     ],
 )
@@ -626,8 +640,20 @@ def test_an_error_that_the_run_survived_gives_way_to_another(aside):
     assert len(causes(f"[E] {aside}")) == 1
 
 
-def test_the_version_of_a_timing_cache_is_not_taken_for_an_engine():
-    assert causes("[E] Version tag does not match.\n[E] The timing cache will not be used!") == ["timing-cache"]
+@pytest.mark.parametrize("fault", ["Version tag does not match.", "Myelin (Myelin error from unknown graph)"])
+def test_a_fault_in_a_timing_cache_is_not_taken_for_one_of_the_engine(fault):
+    assert causes(f"[E] {fault}\n[E] The timing cache will not be used!") == ["timing-cache"]
+
+
+def test_a_refused_timing_cache_does_not_hide_another_fault():
+    assert causes("[E] K exceeds the maximum value\n[E] The timing cache will not be used!") == ["topk-k-too-large"]
+    assert causes(f"[E] The timing cache will not be used!\n[E] {KERNEL_CHECK}") == ["internal-fault"]
+
+
+def test_a_program_that_aborts_is_not_taken_for_a_layer():
+    (error,) = explain("python3: dla/a.cpp:9: f(): Assertion `c.getDLACore() < core.numEngines()' failed.").errors
+
+    assert (error.cause, error.layer) == ("dla-missing", None)
 
 
 @pytest.mark.parametrize(("file", "cause"), [("../rt/a.cpp", "internal-fault"), ("/plugin/a.cpp", "plugin-failed")])
