@@ -104,9 +104,9 @@ BUILDER_ERRORS = (
         "2: Internal Error (Assertion ... scales ... failed | 2: Internal Error (Assertion ... quantiz ... failed | "
         "qdqGraphOptimizer.cpp ... Assertion | Assertion vol == 1 failed | Assertion vol == GK failed",
         "An internal check of TensorRT's INT8 scales failed.",
-        "Treat it as a bug with the way some layer is quantized: try a newer TensorRT. Otherwise give that layer one "
-        "scale in place of one for each channel, or leave it in float (`onnxfix calib qdq --exclude NODE`); the last "
-        "lines of a --verbose log name it.",
+        "That is TensorRT's own fault, a bug with the way some layer is quantized: try a newer one. Otherwise give "
+        "that layer one scale in place of one for each channel, or leave it in float (`onnxfix calib qdq --exclude "
+        "NODE`); the last lines of a --verbose log name it.",
         clues=(
             Clue(
                 "{calibrator} | {tensor-without-scale}",

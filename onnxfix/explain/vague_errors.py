@@ -94,9 +94,9 @@ INTERNAL_FAULT = Cause(
     "nvinfer1::builder:: ... Assertion ` | what(): Assertion ... failed. | Found duplicate region name | "
     "what(): _Map_base::at",
     "An internal check of TensorRT or of its graph compiler (Myelin) failed.",
-    "Treat it as a bug in TensorRT: try a newer one, and run `onnxfix check`, which names what this version is known "
-    "to trip over. Otherwise change what has to be fused: simplify the model (`onnxfix repair`), fix or lower the "
-    "dims, or build without --fp16, --int8 and plugins, or with another --builderOptimizationLevel.",
+    "That is TensorRT's own fault, a bug: try a newer one, and run `onnxfix check`, which names what this version is "
+    "known to trip over. Otherwise change what has to be fused: simplify the model (`onnxfix repair`), fix or lower "
+    "the dims, or build without --fp16, --int8 and plugins, or with another --builderOptimizationLevel.",
     clues=(
         Clue(
             "mOutputTypes",

@@ -584,7 +584,7 @@ SCALES_CHECK = "Error Code 2: Internal Error (Assertion nbScales == nbChannels f
         ("[E] IExecutionContext::enqueueV3: Internal Error (Assertion n > 0 failed.)", "when it ran", "--fp16"),
         ("reading calib cache: a\n[E] 1: Unexpected exception _Map_base::at", "finds no data", "own fault"),
         (f"[E] {KERNEL_CHECK}", "another TensorRT than built", "--fp16"),
-        (f"[E] {KERNEL_CHECK}\n[E] Engine could not be created from network", "a bug in TensorRT", "your program"),
+        (f"[E] {KERNEL_CHECK}\n[E] Engine could not be created from network", "own fault", "your program"),
         (f"[W] Missing scale and zero-point for tensor x\n[E] {SCALES_CHECK}", "cache was for another", "calib qdq"),
         (f"[E] {SCALES_CHECK}", "calib qdq", "cache"),
         ("[E] kDIRECT_IO specified but no conformant implementation exists", "--allowGPUFallback", "fp16:chw"),
