@@ -5,7 +5,7 @@ import pytest
 
 import onnxfix
 from tests.detection.programs import Program
-from tests.helpers import assert_equivalent, op_types, parse, random_floats, repaired
+from tests.helpers import assert_equivalent, op_types, parse, random_floats, repaired, run
 
 PASS = "bound-lengths"
 SEARCHES = {"Compress", "NonMaxSuppression", "NonZero"}
@@ -164,3 +164,14 @@ def test_a_length_that_reaches_a_loop_is_declined_before_anything_is_drafted(mon
 
     assert "cannot be carried through Loop" in result.declined["bound-lengths"]
     assert drafted == []
+
+
+def test_the_largest_of_no_int32_is_the_lowest_one():
+    model = parse(
+        """(int32[N] x) => (int32 y) <int32 limit = {3}> {
+        c = Greater(x, limit)  picked = Compress(x, c)  y = ReduceMax<keepdims=0>(picked) }"""
+    )
+
+    result = repaired(model, "8.2", rule=PASS)
+
+    assert run(result.model, {"x": np.int32([1, 2])})["y"] == np.iinfo(np.int32).min

@@ -52,7 +52,10 @@ def _reduce(pad: Padder, node: Node) -> Padded:
     build, data = pad.build, pad.operand(node)
     rank, listed = pad.rank(data), need(pad.facts.ints(node, "axes", ()), "its axes are not stored")
     axes = [axis_in(rank, axis) for axis in listed or (() if attr(node, "noop_with_empty_axes") else range(rank))]
-    source, keep = pad.filled(data, _NEUTRAL.get(node.op_type, 0), axes), attr(node, "keepdims", 1)
+    neutral, dtype = _NEUTRAL.get(node.op_type, 0), dtype_of(build, data.value)
+    if node.op_type == "ReduceMax" and dtype == DataType.INT32:  # The maximum of nothing, and one below a sort key.
+        neutral = dtype.min
+    source, keep = pad.filled(data, neutral, axes), attr(node, "keepdims", 1)
     counted = not data.lengths.keys().isdisjoint(axes)
     if counted and node.op_type in ("ReduceMax", "ReduceMin") and dtype_of(build, source).is_integer():
         build.assume("a selection of integers whose largest or smallest is taken is not empty")
