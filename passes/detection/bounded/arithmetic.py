@@ -54,7 +54,7 @@ def _reduce(pad: Padder, node: Node) -> Padded:
     axes = [axis_in(rank, axis) for axis in listed or (() if attr(node, "noop_with_empty_axes") else range(rank))]
     neutral, dtype = _NEUTRAL.get(node.op_type, 0), dtype_of(build, data.value)
     if node.op_type == "ReduceMax" and dtype == DataType.INT32:  # The maximum of nothing, and one below a sort key.
-        neutral = dtype.min
+        neutral = int(dtype.min)
     source, keep = pad.filled(data, neutral, axes), attr(node, "keepdims", 1)
     counted = not data.lengths.keys().isdisjoint(axes)
     if counted and node.op_type in ("ReduceMax", "ReduceMin") and dtype_of(build, source).is_integer():
