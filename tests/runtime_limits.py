@@ -21,6 +21,8 @@ FIRST_RELEASE_FOR = {
     "Q/DQ of opset 23": (1, 32),
     "an integer Mod by zero": (1, 32),
     "overflow in an integer MatMul": (1, 32),
+    "MaxPool over negative infinity": (1, 32),
+    "the maximum of no integers": (1, 32),
 }
 TRANSFORMING_REDUCTIONS = ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceSumSquare")
 

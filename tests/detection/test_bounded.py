@@ -6,6 +6,7 @@ import pytest
 import onnxfix
 from tests.detection.programs import Program
 from tests.helpers import assert_equivalent, op_types, parse, random_floats, repaired, run
+from tests.runtime_limits import skip_without
 
 PASS = "bound-lengths"
 SEARCHES = {"Compress", "NonMaxSuppression", "NonZero"}
@@ -167,6 +168,7 @@ def test_a_length_that_reaches_a_loop_is_declined_before_anything_is_drafted(mon
 
 
 def test_the_largest_of_no_int32_is_the_lowest_one():
+    skip_without("the maximum of no integers")
     model = parse(
         """(int32[N] x) => (int32 y) <int32 limit = {3}> {
         c = Greater(x, limit)  picked = Compress(x, c)  y = ReduceMax<keepdims=0>(picked) }"""

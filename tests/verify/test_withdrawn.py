@@ -64,6 +64,7 @@ def test_generated_sizes_that_leave_nothing_are_no_fault_of_a_rewrite():
 
 
 def test_a_pool_over_negative_infinity_is_written_out_where_it_would_only_lose_its_indices():
+    skip_without("MaxPool over negative infinity")
     model = parse("(float[1, 1, 4] x) => (float[1, 1, 2] y) { y, unused = MaxPool<kernel_shape=[2], strides=[2]>(x) }")
     feed = {"x": np.float32([[[-np.inf, -np.inf, 1, 2]]])}
     assert "MaxPool" in op_types(onnxfix.repair(model, target="8.6").model)
