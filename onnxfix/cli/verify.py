@@ -42,7 +42,8 @@ def run(
 
     Exit codes: 0 same, 1 could not be checked, 2 unusable input, 3 different.
     """
-    start_runtime()
+    if candidate is not None:
+        start_runtime()
 
     from onnxfix.options import Options
     from onnxfix.options.ranges import SizeRanges

@@ -130,8 +130,9 @@ class Judge:
         if reason := next(filter(None, (mapping.inconclusive() for mapping in self._pair.mappings)), None):
             return reason
         real = {port.name for port in self._pair.interfaces()[-1].outputs if port.dtype is not None}
-        stored = _stored_in_a_chosen_branch(self._pair)
-        blind = [check.name for check in self._result.outputs if not check.informative and check.name not in stored]
+        void = [check.name for check in self._result.outputs if not check.informative]
+        stored = _stored_in_a_chosen_branch(self._pair) if void else set()
+        blind = [name for name in void if name not in stored]
         if not real.intersection(blind) and len(blind) < len(self._result.outputs):
             return ""
         return (
@@ -149,10 +150,10 @@ class Judge:
 def _stored_in_a_chosen_branch(pair: Pair) -> set[str]:
     """Outputs that are empty by design, as a merged decoder's are once --freeze has chosen its branch."""
     graph, fed = pair.original.proto.graph, {port.name for port in pair.interfaces()[-1].inputs}
-    varying, names = protos.downstream(graph, fed), set()
+    varying, outer, names = protos.downstream(graph, fed), protos.constants(graph), set()
     for node in graph.node:
         for branch in protos.bodies(node) if node.op_type == "If" and node.input[0] not in varying else ():
-            stored = protos.constants(graph) | protos.constants(branch)
+            stored = outer | protos.constants(branch)
             names |= {name for name, result in zip(node.output, branch.output, strict=False) if result.name in stored}
     return names
 

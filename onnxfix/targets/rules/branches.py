@@ -300,7 +300,8 @@ def _has_confusing_names(branch: Graph) -> bool:
     stored = {value.name or "" for node in layers for value in inputs(node) if constant_tensor(value) is not None}
     names = sorted([*stored, *map(layer_name, layers)])  # Those that begin with a name follow it.
     results = (layer_name(maker) for maker in set(layers).intersection(makers))
-    return any(other.startswith(name) for name in results for other in names[bisect_left(names, name) + 1 :][:1])
+    following = ((name, bisect_left(names, name) + 1) for name in results)
+    return any(at < len(names) and names[at].startswith(name) for name, at in following)
 
 
 @constraint("if-many-results", on=["If"], unknown="8.6", advice="Give an If at most two results.", repairable=False)
