@@ -166,7 +166,7 @@ def check(
 
         findings = with_cures(findings, loaded, PassManager(source.read, asked))
     known = [finding for finding in findings if finding.rule in validity.RULES]
-    if not any(finding.blocks for finding in known) and blocked_versions(findings) != set(report.versions):
+    if not any(map(validity.shows_invalid, findings)) and blocked_versions(findings) != set(report.versions):
         other = second_opinion(source, Facts(loaded, SizeRanges.of(asked)), report.versions)
         if other and other.rule not in asked.ignore and (other.blocks or not known):
             findings += (other,)

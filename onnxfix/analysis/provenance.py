@@ -13,7 +13,7 @@ from typing import NamedTuple
 from onnx_ir import Node, Value
 
 from onnxfix.analysis.facts import Facts
-from onnxfix.ir.graph import attr, fed_inputs, input_at, inputs, is_op, produced_by
+from onnxfix.ir.graph import attr, fed_inputs, input_at, inputs, is_op, produced_by, reads_values
 from onnxfix.ir.operators import QUANTIZERS, RESHAPES
 from onnxfix.ir.traversal import subgraphs, walk
 
@@ -43,7 +43,7 @@ class Tracer:
             for body in subgraphs(node):
                 self._varying.update(body.inputs, node.outputs)
                 self._initial.update(zip(body.inputs[2:], node.inputs[2:], strict=False))
-            if not is_op(node, "Shape", "Size") and not self._varying.isdisjoint(node.inputs):
+            if reads_values(node) and not self._varying.isdisjoint(node.inputs):
                 self._varying.update(node.outputs)
 
     def varies(self, value: Value) -> bool:

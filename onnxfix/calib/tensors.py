@@ -10,7 +10,7 @@ from onnx_ir import DataType, Node, Value
 
 from onnxfix.analysis import Facts
 from onnxfix.calib.cache import is_usable
-from onnxfix.ir.graph import attr, fed_inputs, input_at, inputs, is_op, use_count
+from onnxfix.ir.graph import attr, fed_inputs, input_at, inputs, is_op, reads_values, use_count
 from onnxfix.ir.operators import RESHAPES
 from onnxfix.ir.traversal import reachable, reads, walk
 from onnxfix.targets.nms_plugins import NMS_PLUGINS
@@ -27,7 +27,7 @@ def activations(model: ir.Model, facts: Facts) -> list[Value]:
     """
     reached = dict.fromkeys(fed_inputs(model.graph))
     for node in model.graph:
-        passes_on = not is_op(node, "Shape", "Size") and node.op_type not in NMS_PLUGINS
+        passes_on = reads_values(node) and node.op_type not in NMS_PLUGINS
         if passes_on and any(value in reached for value in reads(node)):
             reached.update(dict.fromkeys(node.outputs))
     return [value for value in reached if value.name and use_count(value) and _may_be_float(value, facts)]

@@ -117,6 +117,6 @@ def _fails_on_any_input(failure: RuntimeFailure, facts: Facts) -> bool:
 def require_valid(given: Workspace, source: Source) -> None:
     """For a repair that went wrong: raise the fault of the model, if it has one that the rewrites do not expect."""
     found = [*given.checker.blockers(validity.RULES), *given.checker.file_findings()]
-    known = (finding for finding in found if finding.blocks and finding.rule in validity.RULES)
+    known = filter(validity.shows_invalid, found)
     if (fault := next(known, None) or second_opinion(source, given.facts, ())) and fault.blocks:
         raise InputError(f"{fault.message} It cannot be repaired as it is. {fault.advice}") from None

@@ -54,7 +54,7 @@ def make_report(
     if error is None and verified.failure:
         from onnxfix.manager.invalid import runtime_error
 
-        was_invalid = any(finding.blocks and finding.rule in validity.RULES for finding in before.findings)
+        was_invalid = any(map(validity.shows_invalid, before.findings))
         error = runtime_error(result, verified.failure, was_invalid)
     after = snapshot(written, error)
     left = [finding for finding in after.findings if finding.blocks]

@@ -46,11 +46,7 @@ class RuntimeFailure(OnnxfixError):
 
     def told_of(self, model: str) -> str:
         """The message, with this name for a model that was refused."""
-        return (
-            f"ONNX Runtime refuses {model}: {_tidy(self.detail)}"
-            if self.kind == "refused" and self.detail
-            else str(self)
-        )
+        return _refusal(model, self.detail) if self.kind == "refused" and self.detail else str(self)
 
 
 class Child(ChildProcess):
@@ -94,8 +90,12 @@ def _failure(method: str, detail: str) -> RuntimeFailure:
     if _OUT_OF_MEMORY.search(detail):
         return RuntimeFailure("ONNX Runtime ran out of memory", "memory", detail)
     if method == "load":
-        return RuntimeFailure(f"ONNX Runtime refuses the model: {_tidy(detail)}", "refused", detail)
+        return RuntimeFailure(_refusal("the model", detail), "refused", detail)
     return RuntimeFailure(f"ONNX Runtime failed: {_tidy(detail)}", "failed", detail)
+
+
+def _refusal(model: str, detail: str) -> str:
+    return f"ONNX Runtime refuses {model}: {_tidy(detail)}"
 
 
 def _tidy(detail: str, limit: int = 400) -> str:

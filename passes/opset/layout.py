@@ -55,11 +55,9 @@ def _require_no_zero(change: Conversion) -> None:
     source, sizes = change.facts.shape(change.data), change.facts.dims(input_at(change.node, 1))
     if not may_be_empty(change.data, change.facts):
         return
-    if sizes is not None and all(
-        size == -1 or symbolic.at_least(size, 1) or (size,) == (source or ())[axis : axis + 1]
-        for axis, size in enumerate(sizes)
-    ):
-        if -1 in sizes and not all(size == -1 or symbolic.at_least(size, 1) for size in sizes):
+    may_be_zero = [axis for axis, size in enumerate(sizes or ()) if size != -1 and not symbolic.at_least(size, 1)]
+    if sizes is not None and all((sizes[axis],) == (source or ())[axis : axis + 1] for axis in may_be_zero):
+        if may_be_zero and -1 in sizes:
             change.build.assume(_NOT_EMPTY)  # Beside a 0, ONNX Runtime takes -1 only with allowzero.
         return
     origins = {symbol.origin for dim in source or () for symbol in symbolic.symbols(dim)}

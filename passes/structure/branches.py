@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
-
 import onnx_ir as ir
 from onnx_ir import Graph, Node, Value
 
 from onnxfix.analysis import Facts
-from onnxfix.ir.graph import attr, input_at, is_op, label
+from onnxfix.ir.graph import attr, input_at, label, reads_values
 from onnxfix.ir.traversal import upstream
 from onnxfix.passes.structure.bodies import known_condition, scalar, skip_identities, unchecked
 from onnxfix.passes.structure.ranks import cannot_be, demanded_rank
@@ -66,9 +64,9 @@ def mark_branch_results(node: Node, facts: Facts, build: Builder) -> Replacement
             workspace.prune([value])
         branches.append(ir.AttrGraph(name, body))
     twin = Node("", "If", node.inputs, branches, num_outputs=len(node.outputs), version=node.version)
-    with (
-        unchecked(build) if node.version is None else nullcontext()
-    ):  # Its other faults are no reason to keep this one.
+    if node.version is not None:  # It has yet to be adapted to the opset.
+        return build.add(twin)
+    with unchecked(build):  # Its other faults are no reason to keep this one.
         return build.add(twin)
 
 
@@ -124,6 +122,6 @@ def _either_shape(build: Builder, condition: Value, first: Value, second: Value)
 
 def _depends_on_shapes_alone(value: Value, facts: Facts) -> bool:
     def computes(node: Node) -> bool:
-        return not is_op(node, "Shape", "Size") and not all(map(facts.is_constant, node.outputs))
+        return reads_values(node) and not all(map(facts.is_constant, node.outputs))
 
     return all(source.producer() is not None or facts.is_constant(source) for source in upstream([value], computes))

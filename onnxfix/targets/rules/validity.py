@@ -12,7 +12,7 @@ from onnxfix.io import SourceNotes
 from onnxfix.ir.graph import attr, input_at, optional_input
 from onnxfix.ir.schemas import signature
 from onnxfix.ir.traversal import named_values, subgraphs
-from onnxfix.report.findings import Severity
+from onnxfix.report.findings import Finding, Severity
 from onnxfix.targets.constraint import CONSTRAINTS, Problem, Problems, constraint
 from onnxfix.targets.validity import onnx_objection
 from onnxfix.targets.view import View, shape_text, type_name
@@ -146,3 +146,7 @@ def validity_in_doubt(view: View) -> Problems:
 
 
 RULES = tuple(name for name, rule in CONSTRAINTS.items() if rule.judge.__module__ == __name__)
+
+
+def shows_invalid(finding: Finding) -> bool:
+    return finding.blocks and finding.rule in RULES

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx_ir import Graph, Node, Value
 
-from onnxfix.ir.graph import fed_inputs, is_op
+from onnxfix.ir.graph import fed_inputs, is_op, reads_values
 from onnxfix.ir.traversal import reads, subgraphs, walk
 from onnxfix.passes.detection.bounded.carrying import Carrier, PaddedOutput, is_short, size_inputs
 from onnxfix.rewrite import Decline, Pass, Workspace
@@ -72,7 +72,7 @@ def _from_data(workspace: Workspace) -> set[Value]:
 
     found = {value for value in fed_inputs(graph) if not may_be_shape(value)}
     for node in walk(graph):
-        if not is_op(node, "Shape", "Size") and not found.isdisjoint(reads(node)):
+        if reads_values(node) and not found.isdisjoint(reads(node)):
             found.update(value for value in node.outputs if not facts.is_constant(value))
     return found
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import onnx_ir as ir
 from onnx_ir import Node, Value
 
-from onnxfix.ir.graph import constant_tensor, input_at, is_op
+from onnxfix.ir.graph import constant_tensor, input_at, reads_values
 from onnxfix.passes.types.fp16.candidates import half_inputs, is_float
 from onnxfix.rewrite import Workspace
 from onnxfix.rewrite.retype import converted, retype
@@ -45,7 +45,7 @@ def _cast(workspace: Workspace, value: Value, to: ir.DataType, name: str | None)
 def _retype_result(workspace: Workspace, value: Value, half_reads: dict[tuple[Node, int], Value]) -> None:
     node, name, declared = value.producer(), value.name, value.type
     assert node is not None
-    uses = [use for use in value.uses() if use not in half_reads and not is_op(use.node, "Shape", "Size")]
+    uses = [use for use in value.uses() if use not in half_reads and reads_values(use.node)]
     retype([value], _FLOAT, _HALF)
     if not uses and not value.is_graph_output():
         return
