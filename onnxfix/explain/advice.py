@@ -1,10 +1,13 @@
 """The part of the advice that depends on what the message names."""
 
 import re
+from collections.abc import Sequence
 
 from onnxfix.explain.causes import Cause, Check
 from onnxfix.explain.command_errors import UNKNOWN_OPTION
+from onnxfix.explain.engine_errors import ENGINE_ERRORS
 from onnxfix.explain.failures import Failure
+from onnxfix.explain.machine_errors import MACHINE_ERRORS
 from onnxfix.explain.notices import CRASH
 from onnxfix.targets import version_ranges
 from onnxfix.targets.operators import IMPORTERS, STANDARD_PLUGINS
@@ -23,6 +26,7 @@ _FLAGS = {
     **dict.fromkeys(["--maxBatch", "--batch"], "Set the batch with --minShapes, --optShapes and --maxShapes."),
     **dict.fromkeys(["--fp16", "--bf16", "--int8", "--calib"], _PRECISION),
 }
+_OUTSIDE_THE_MODEL = {cause.name for cause in (*ENGINE_ERRORS, *MACHINE_ERRORS)}
 _PLUGIN_NAME = re.compile(r"TRT|Plugin|^MMCV", re.IGNORECASE)
 
 
@@ -74,7 +78,8 @@ def _cure_for_operator(op: str, releases: Versions) -> str:
     cure = "It has no exact form in others: compute it outside the model." if op in BEYOND_REPAIR else ""
     cure = cure or "Write it with older operators."
     if op in IMPORTERS:
-        return f"{op} is a standard operator, imported by TensorRT {version_ranges(names_in(IMPORTERS[op]))}. {cure}"
+        step = f"{cure} Or take one of those, with its own parser library."
+        return f"{op} is a standard operator, imported by TensorRT {version_ranges(names_in(IMPORTERS[op]))}. {step}"
     if op in NEVER_IMPORTED:
         return f"{op} is a standard operator that no TensorRT imports. {cure}"
     if op in STANDARD_PLUGINS:
@@ -106,6 +111,12 @@ def hint_for(failure: Failure) -> str | None:
     if "Error Code 2: Internal Error" in failure.message:
         return "TensorRT files it as an internal error. Unless it names something that you can change, try a newer one."
     return None
+
+
+def may_lie_in_model(failures: Sequence[Failure]) -> bool:
+    return not failures or any(
+        f.while_parsing or not (f.cause and f.cause.name in _OUTSIDE_THE_MODEL) for f in failures
+    )
 
 
 def worth_repairing(failure: Failure) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onnxfix.errors import InputError
 from onnxfix.explain.abridge import Passage
-from onnxfix.explain.advice import cure_for, hint_for, meaning_of, worth_repairing
+from onnxfix.explain.advice import cure_for, hint_for, may_lie_in_model, meaning_of, worth_repairing
 from onnxfix.explain.explanation import CanLower, Error, Explanation, Remark
 from onnxfix.explain.failures import Failure, LoggedNode
 from onnxfix.explain.forecast import forecast
@@ -92,7 +92,7 @@ def explain_log(
     path = _as_argument(str(model) if model else run.model_path or "MODEL.onnx")
     from_onnx = "not-onnx" not in circumstances
     repair = from_onnx and any(map(worth_repairing, failures))
-    check = from_onnx and not model and explanation.outcome != "no-error"
+    check = from_onnx and not model and explanation.outcome != "no-error" and may_lie_in_model(failures)
     if model is not None:
         from onnxfix.explain.model import examine  # loads onnx
 

@@ -48,13 +48,18 @@ BUILDER_ERRORS = (
         "Error Code ... cannot cast from | must be of floating | DataType::kBOOL | only activation datatypes | "
         "Only ... allowed for input",
         "This TensorRT does not take that element type in this layer.",
-        "Cast to a type that it takes before the node, and back after it. For the stored integers of a quantized "
-        "model, store floats instead. A newer TensorRT takes more types.",
+        "Give the node a type that it takes, with a Cast before it and one back after it. A newer TensorRT takes more "
+        "types.",
         clues=(
             Clue(
                 "data type: INT64",
                 "Only TensorRT 5.1.2 and older refuse INT64 constants.",
                 "Upgrade TensorRT: later ones narrow them to INT32 by themselves.",
+                repairable=False,
+            ),
+            Clue(
+                "ICastLayer ... unsupported types are",
+                cure="Convert to and from FP8, FP4 and INT4 with QuantizeLinear and DequantizeLinear, not with Cast.",
                 repairable=False,
             ),
         ),

@@ -7,7 +7,7 @@ UNKNOWN_OPTION = Cause(
     "unknown-option",
     "Unknown option",
     "This version of trtexec, or of the program, does not have that flag.",
-    "Remove or respell it; `trtexec --help` lists the flags of your version.",
+    "Remove or respell it; `trtexec --help` lists the flags of your version. Write --flag=value, without spaces.",
 )
 TIMING_CACHE = Cause(
     "timing-cache",

@@ -93,6 +93,15 @@ ENGINE_ERRORS = (
         "size outside the range of its profile, or another rank, layout or fixed (static) dim.",
         "Feed a shape between --minShapes and --maxShapes, or rebuild the engine with a range that holds this one. "
         "Without those flags, trtexec fixes each dynamic dim at 1.",
+        clues=(
+            Clue(
+                "engineDims.d[i] == | Static dimension mismatch | built with static shapes",
+                "Here the dim is fixed.",
+                "Feed the shape and layout that the engine has. For other sizes, export the model with that axis "
+                "dynamic (`onnxfix repair --dynamic-batch` frees the batch), and build with --minShapes, --optShapes "
+                "and --maxShapes.",
+            ),
+        ),
         explains="bindings-not-set",
     ),
     Cause(
@@ -155,10 +164,11 @@ ENGINE_ERRORS = (
     ),
     Cause(
         "stream-capture",
-        "when stream is capturing | previous error during capture",
-        "The engine was run while a CUDA graph was being captured, and it has to wait for the GPU: after a change of "
-        "shape, or for a loop or a length that depends on the data.",
-        "Run it once before the capture, or do without the CUDA graph (--useCudaGraph).",
+        "when stream is capturing | previous error during capture | cudaErrorStreamCapture",
+        "While a CUDA graph was being captured, something was done that a capture forbids, such as waiting for the "
+        "GPU. An engine waits after a change of shape, and for a loop or a length that depends on the data.",
+        "Run it once before the capture, keep other threads and the default stream idle meanwhile, or do without the "
+        "CUDA graph (--useCudaGraph).",
     ),
     Cause(
         "refit",

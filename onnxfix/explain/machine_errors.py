@@ -19,9 +19,9 @@ OUT_OF_MEMORY = Cause(
     "due to oom error | Memory requirements of format conversion cannot be satisfied | GPU memory allocation error | "
     "cuBLAS Error in initializeCommonContext: 3",
     "The GPU had less free memory than was asked for.",
-    "Free it: nvidia-smi shows what holds it, this program's PyTorch or TensorFlow included, and a Jetson shares it "
-    "with the CPU. Or need less: lower the workspace, the batch or --maxShapes, or use FP16. If the request is far "
-    "beyond any GPU, bound the lengths that depend on the data. If none of that helps, try a newer TensorRT.",
+    "Free it: nvidia-smi shows what holds it, this program's PyTorch, TensorFlow or leaks included, and a Jetson "
+    "shares it with the CPU. Or need less: lower the workspace, the batch or --maxShapes, or use FP16. If the request "
+    "is far beyond any GPU, bound the lengths that depend on the data. If none of that helps, try a newer TensorRT.",
     clues=(
         Clue("{build-failed}", "The build failed."),
         Clue(
@@ -34,7 +34,7 @@ OUT_OF_MEMORY = Cause(
             ),
         ),
     ),
-    unless="OutOfMemory Error in computeCosts | Killed process",
+    unless="OutOfMemory Error in computeCosts | Killed process | LLVM ERROR",
     explains="no-implementation internal-fault gpu-fault library-mismatch kernel-failed",
 )
 
@@ -42,7 +42,7 @@ MACHINE_ERRORS = (
     OUT_OF_MEMORY,
     Cause(
         "host-out-of-memory",
-        "std::bad_alloc | <>Killed | Cannot allocate memory | Killed process",
+        "std::bad_alloc | <>Killed | Cannot allocate memory | Killed process | LLVM ERROR: out of memory",
         "The process could not get main memory, or was killed.",
         Check(
             "Watch the free memory while it runs.",
@@ -247,7 +247,8 @@ MACHINE_ERRORS = (
         "deallocate ... Cuda Runtime (invalid argument | ::free:: ... Cuda Runtime (invalid argument | "
         "Cuda Error in ... free: ... (invalid argument | driver shutting down | Cuda Error in ... free: 4 | "
         "Cuda Error in ~ ... : 4 | context stack was not empty | ::~ ... context is destroyed | "
-        "Error in ~ ... context is destroyed | deallocate ... context is destroyed",
+        "Error in ~ ... context is destroyed | deallocate ... context is destroyed | "
+        "cudaDriverHelpers.cpp::operator() ... context is destroyed",
         "TensorRT could not free its GPU resources: the CUDA context was gone or another was current, as happens at "
         "exit with a global engine or PyCUDA's autoinit. That does not touch the results before it.",
         "Delete the execution context, the engine and the runtime, in that order, before the CUDA context goes and "

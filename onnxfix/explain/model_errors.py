@@ -47,6 +47,13 @@ MODEL_ERRORS = (
         "The model has a UINT8 tensor. TensorRT takes UINT8 only from 8.5 on, and only as an input or output that is "
         "cast to or from a float at once.",
         "Make the tensor FLOAT. If it is an input, your program then has to feed floats.",
+        clues=(
+            Clue(
+                "zero_point | quantiz",
+                "This one belongs to a quantized model, and TensorRT quantizes only to symmetric INT8.",
+                "Quantize the float model again (`onnxfix calib create`, then `onnxfix calib qdq`).",
+            ),
+        ),
         rules="io-type uint8-operand uint8-intermediate uint8-cast uint8-output unsupported-type weights-type",
         repairable=True,
     ),
@@ -198,8 +205,8 @@ MODEL_ERRORS = (
     Cause(
         "rank-above-8",
         "Dims::MAX_DIMS | rank of the input tensor exceeds the maximum",
-        "A tensor has more than the 8 dims that TensorRT allows.",
-        "Merge dims that move together.",
+        "A tensor's rank is outside the 0 to 8 that TensorRT allows.",
+        "Above 8, merge dims that move together. A rank of -1 comes from an earlier layer that failed: mend that.",
         unless="condition: axis | nbScales | the valid range",
         rules="rank-limit",
         repairable=True,
@@ -207,9 +214,9 @@ MODEL_ERRORS = (
     Cause(
         "axis-out-of-range",
         "Axis must be in the range | axis >= 0 && axis < nbDims | (axis >= 0) && (axis < nbDims) | "
-        "range of axis must be in | unexpected negative axis | axis must be less than number of | "
-        "reduceAxes out of range | invalid reduction dimension | axis should be in range | "
-        "Error Code ... axis ... must be in | setAxis ... condition: axis",
+        "axis >= 0 && axis <= nbDims | range of axis must be in | unexpected negative axis | "
+        "axis must be less than number of | reduceAxes out of range | invalid reduction dimension | "
+        "axis should be in range | Error Code ... axis ... must be in | setAxis ... condition: axis",
         "The node's axis does not exist in its input, as TensorRT sees it.",
         MODEL_OR_TENSORRT,
         clues=(
@@ -224,8 +231,14 @@ MODEL_ERRORS = (
                 ),
             ),
             Clue(
-                "axis >= 0 && axis < nbDims",
-                "TensorRT 6 and older hide the batch axis, and fail so at each x.size() or x.view().",
+                "axis >= 0 && axis < ",
+                cure=Check(
+                    MODEL_OR_TENSORRT.test,
+                    "It runs: the parser counts another rank. 6 hides the batch axis, 7 can miscount a negative axis "
+                    "of Unsqueeze, and before 10 a reduction of opset 18 loses its axes. Count that axis from the "
+                    "front, run `onnxfix repair`, or take a newer TensorRT.",
+                    MODEL_OR_TENSORRT.outcomes[0],
+                ),
             ),
         ),
         vague=True,

@@ -173,11 +173,11 @@ OPERATOR_ERRORS = (
         "OneHot does not support dynamic depth | dynamic shape is not supported for weights | "
         "must be known at build time | must be build-time constant | "
         "second input must not be provided if kernel weights | be a build-time constant",
-        "The node has an input (weights, a bias, pads, axes) that this TensorRT takes only as a stored constant, and "
-        "here another node produces it. Even an Identity or a Cast in between is too much; so are weight "
-        "normalization, shared weights and a dynamic kernel.",
-        "Fold the value into an initializer. If it really changes from run to run, it needs other operators or a "
-        "newer TensorRT.",
+        "Something that this TensorRT has to know when it builds (weights, a bias, pads, axes or a length) is "
+        "computed here. For an input that has to be a stored constant, even an Identity or a Cast in between is too "
+        "much.",
+        "Fold it into an initializer, if need be with fixed dims. If it really changes from run to run, it needs "
+        "other operators or a newer TensorRT.",
         unless="failed: !inputs.at(",
         rules="conv-kernel-not-constant conv-bias-not-constant deconv-kernel-not-constant pads-not-constant "
         "axes-not-constant reduce-axes-not-constant slice-axes-not-constant split-sizes-not-constant "
@@ -205,9 +205,9 @@ OPERATOR_ERRORS = (
         "!isDynamic( | with dynamic spatial dimensions | on dynamic shapes! | for dynamically shaped tensors | "
         "dynamic ReverseSequence lengths | must have build-time dimensions | must only have static dimensions | "
         "does not support dynamic CumSum",
-        "This TensorRT takes the operator only when its input has fixed dims. On 7.0 that includes global pooling and "
-        "pooling with ceil_mode.",
-        "Use ReduceMean or ReduceMax for global pooling and explicit pads for ceil_mode, or fix the dims.",
+        "This TensorRT takes the operator only when its input has fixed dims.",
+        "Fix the dims, write the node with other operators (ReduceMean or ReduceMax for a global pooling, explicit "
+        "pads for ceil_mode), or take a newer TensorRT.",
         rules="global-pool-dynamic pool-ceil-mode gather-elements-dynamic eye-like-dynamic reverse-sequence-dynamic",
         repairable=True,
     ),
@@ -217,6 +217,7 @@ OPERATOR_ERRORS = (
         "The pooling window is empty, or has 100,000 elements or more. For a global pooling it is the whole image, "
         "and TensorRT 7.0 cannot size it over dynamic dims.",
         "Write a global pooling as ReduceMean or ReduceMax, and a large one as two smaller ones.",
+        clues=(NOT_FROM_ONNX,),
         rules="global-pool-dynamic",
         repairable=True,
     ),
@@ -279,9 +280,10 @@ OPERATOR_ERRORS = (
     ),
     Cause(
         "gather-on-shape",
-        "Cannot perform gather on a shape tensor",
-        "The model picks a dim out of a Shape, as every x.size(0) does. TensorRT 6 cannot compute with shapes.",
-        "Fix the input's dims with `onnxfix repair --shape`, which turns the shapes into constants.",
+        "Cannot perform gather on a shape tensor | used as an execution tensor, but must be used only as shape",
+        "The model computes with the result of a Shape, as every x.size(0) does, and TensorRT 6 cannot.",
+        "Fix the input's dims with `onnxfix repair --shape`, which turns the shapes into constants, or take TensorRT "
+        "7 or later.",
     ),
     Cause(
         "scatter-reduction",
@@ -343,7 +345,8 @@ OPERATOR_ERRORS = (
         "training-mode",
         "training_mode == 1 | operator with training mode | operator in training mode",
         "A BatchNormalization or Dropout is in training mode, which TensorRT does not have.",
-        "Call model.eval() before the export.",
+        "Call model.eval() before the export. A BatchNorm without running statistics (track_running_stats=False) "
+        "stays in training mode even so: write it out with ReduceMean.",
         rules="batchnorm-training dropout-training",
     ),
     Cause(

@@ -79,7 +79,8 @@ _VERBOSE_NODE = re.compile(r"Parsing node: ?(.{0,600}?) ?\[(\w{1,200})\]$")
 _OPERATOR_FUNCTION = re.compile(r"(?:import|check)(?!Input|Model|Fallback|LocalFunction|NotInvalid)([A-Z]\w*)")
 # Its condition may read like one of the parser's, and says nothing of the model.
 _LIBRARY_ASSERTION = re.compile(r"2: Internal Error \(Assertion|Assertion Error in")
-_CUT_AFTER_CODE = re.compile(r"Error Code \d{1,2}:[\w ]{0,16}$")
+_LIBRARY_HEAD = re.compile(r"Error Code \d|^I\w{1,40}::\w{1,60}:")
+_CUT_AFTER_HEAD = re.compile(r"(?:Error Code \d{1,2}|^I\w{1,40}::\w{1,60}):[\w ]{0,16}$")
 _MISSING_OP = re.compile(r"(?:registered for op(?: type)?|could not find plugin|Cannot find plugin):? ?(\w+)")
 _CREATED_PLUGIN = re.compile(r"Successfully created plugin: (\w+)")
 _FROM_TENSORRT = re.compile(
@@ -242,8 +243,21 @@ class _Scanner:
         self._next += text is not None
         return text or ""
 
+    def _completed(self, message: str) -> str:
+        """With the lines that close it, if a message of the library was broken over several."""
+        longer = message
+        for offset in range(5 if _LIBRARY_HEAD.search(message) else 0):
+            if not _is_unfinished(longer):
+                self._next += offset
+                return longer
+            if (more := self._peek(offset)) is None or ("Error Code" in more and "Error Code" in longer):
+                break
+            longer = f"{longer} {more}"
+        return message
+
     def _recognise_error(self, message: str, op: str | None) -> tuple[str, Cause | None]:
         """Also try with the lines after it, for a message that was broken in two."""
+        message = self._completed(message)
         errors = _LIBRARY_ERRORS if _LIBRARY_ASSERTION.search(message) else _ERRORS
         # The parser's own words say more than the condition before them, whose terms many checks share.
         words = message.partition('&& "')[2]
@@ -256,8 +270,7 @@ class _Scanner:
                 break
             longer = f"{longer} {more}"
             if cause := errors.recognise(longer, op):
-                unfinished = message.count("(") > message.count(")") or _CUT_AFTER_CODE.search(message)
-                if not unfinished and _ERRORS.recognise(longer[len(message) :]):
+                if not _is_unfinished(message) and _ERRORS.recognise(longer[len(message) :]):
                     break
                 self._next += offset + 1
                 return longer, cause
@@ -280,7 +293,7 @@ class _Scanner:
             failure.layer = layer_in(detail)
             reason = f"{reason[: invalid.end(1)]}\n{detail}".strip()
         failure.message, cause = self._recognise_error(reason, importer[1] if importer else node.op)
-        failure.cause = cause or _LAST_RESORT.recognise(reason)
+        failure.cause = cause or _LAST_RESORT.recognise(failure.message)
         self._absorb_context(failure)
         self._found.append(failure)
         self._context_from = len(self._found)
@@ -371,6 +384,10 @@ class _Scanner:
         failure = Failure(line.number, message, cause, node, node.op is not None or cause in _PARSER_ERRORS)
         failure.layer, failure.missing_op = layer_in(message), named[1] if named else None
         self._found.append(failure)
+
+
+def _is_unfinished(message: str) -> bool:
+    return message.count("(") > message.count(")") or _CUT_AFTER_HEAD.search(message) is not None
 
 
 def _unescaped(text: str) -> str:

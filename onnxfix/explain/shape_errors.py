@@ -62,22 +62,21 @@ SHAPE_ERRORS = (
     ),
     Cause(
         "if-branches-differ",
-        "IIfConditionalOutputLayer | equal ranks | IConditionalOutputLayer | if-conditional outputs | "
-        "dimensions of then and else | <If> ... Cannot broadcast shapes | different number of output tensors in If",
-        "The two branches of an If give different shapes or types, which TensorRT does not allow. PyTorch writes such "
-        "an If for each squeeze of a dynamic dim, and a merged decoder has one.",
-        "Work out the condition from the shapes, and keep only the branch that runs. Otherwise build an engine for "
-        "each branch.",
+        "IIfConditionalOutputLayer | <If> ... equal ranks | If_ ... equal ranks | equal ranks when condition is not | "
+        "IConditionalOutputLayer | if-conditional outputs | dimensions of then and else | "
+        "<If> ... Cannot broadcast shapes | different number of output tensors in If",
+        "The two branches of an If give different shapes or types, which TensorRT does not allow.",
+        "Where the condition follows from the shapes, as in PyTorch's If for a squeeze of a dynamic dim, keep only "
+        "the branch that runs. Otherwise make the branches agree, build an engine for each, or try a newer TensorRT.",
         clues=(
             Clue(
-                "optimum::if | not compatible for if-conditional",
-                "Here the lengths differ, as between a decoder's first step and its later ones.",
+                "optimum::if",
+                "This one chooses between a merged decoder's first step and its later ones.",
                 "Build an engine for each branch: export the decoders apart, or store the condition with `onnxfix "
                 "repair --freeze`.",
                 repairable=False,
             ),
         ),
-        unless="ElementWise ... equal ranks",
         rules="if-branch-shapes-differ",
         repairable=True,
     ),

@@ -13,6 +13,12 @@ _WORKSPACE = Check(
     "It builds: the workspace was too small.",
     f"It fails: the CUDA libraries do not match, or it is {_BUG_OR_GAP}",
 )
+_WITHOUT_DLA = Check(
+    "Build without --useDLACore.",
+    "It builds: the DLA cannot compile this part at these sizes. Lower them, keep that layer on the GPU, or try a "
+    "newer JetPack.",
+    "It fails too: explain the log of that build, with --verbose.",
+)
 _ENGINE_OR_PROGRAM = Check(
     SAME_WITH_TRTEXEC,
     "It works: your program loads another TensorRT than built the engine, or its shapes or buffers are wrong, or its "
@@ -27,10 +33,10 @@ NO_IMPLEMENTATION = Cause(
     "Impossible to reformat | operation not supported within this graph",
     "The builder has no kernel for this layer or fused group.",
     Check(
-        "Build a small model, then this one with --verbose, and read the last lines on skipped tactics.",
-        f"The small one fails too, or they name a CUDA error: {_MISMATCH}",
+        "Build with --verbose, and read the lines on skipped tactics just before the error.",
+        f"They give a failed check, or no reason: {_BUG_OR_GAP}",
         "They speak of insufficient memory: raise the builder's memory limit, free the GPU, or lower --maxShapes.",
-        f"Neither: {_BUG_OR_GAP}",
+        f"They name a CUDA error, or a small model fails too: {_MISMATCH}",
     ),
     clues=(
         Clue(
@@ -44,26 +50,13 @@ NO_IMPLEMENTATION = Cause(
             "node ... _TRT | node ... Plugin",
             "It holds a plugin, which has to take these types and shapes, and be built for this GPU and TensorRT.",
         ),
-        Clue(
-            "{dla}",
-            cure=Check(
-                "Build without --useDLACore.",
-                "It builds: the DLA cannot compile this part at these sizes. Lower them, or keep that layer on the "
-                "GPU.",
-                "It fails too: explain the log of that build, with --verbose.",
-            ),
-        ),
+        Clue("{dla}", cure=_WITHOUT_DLA),
         Clue(
             "OutOfMemory Error in computeCosts | try increasing the workspace",
             "This TensorRT blames the workspace whatever the reason.",
             _WORKSPACE,
         ),
         Clue("ForeignNode", "Its graph compiler (Myelin) takes the group as a whole."),
-        Clue(
-            "node ... ArgM | node ... TopK | node ... ConvTranspose | node ... Deconv",
-            "Its kernels need scratch memory.",
-            _WORKSPACE,
-        ),
     ),
     vague=True,
     lower=True,
@@ -74,9 +67,9 @@ WORKSPACE_TOO_SMALL = Cause(
     "bytes of scratch space, but only | requires workspace memory greater than | Exceeded mem budget",
     "The builder has no kernel left for this layer, and the log shows that it lacked memory for some: they need more "
     "than the workspace allows, or than the GPU has free.",
-    "Raise the workspace (--workspace=4096 up to 8.2, --memPoolSize=workspace:4096 later: a bare number of MiB) above "
-    "the size requested. If the GPU has no more, lower --maxShapes or use --fp16. If it still fails, memory was not "
-    "the reason: try a newer TensorRT.",
+    "If the workspace is limited, as it is by default up to 8.2, raise it above the size requested (--workspace=4096, "
+    "later --memPoolSize=workspace:4096: a bare number of MiB). Otherwise the GPU lacks it: free its memory, lower "
+    "--maxShapes or use --fp16. If it still fails, memory was not the reason: try a newer TensorRT.",
     clues=(
         Clue(
             "Device memory is insufficient",
@@ -105,7 +98,23 @@ INTERNAL_FAULT = Cause(
         ),
         Clue("mParams.k >", "This one found a TopK whose K is 0 or less.", "Give the TopK a constant, positive K."),
         Clue("{running}", "The engine was built, and failed when it ran.", _ENGINE_OR_PROGRAM),
-        Clue("{calibrator}", "It was building with a calibrator.", CALIBRATOR),
+        Clue("{calibrator} | {calibrating}", "It was building with a calibrator.", CALIBRATOR),
+        Clue("deserializ", "It was loading an engine.", _ENGINE_OR_PROGRAM),
+        Clue(
+            "Unexpected exception _Map_base::at | Unexpected exception invalid unordered_map",
+            cure=Check(
+                "See whether the build calibrates for INT8.",
+                "It does: the calibrator found no data, or its cache is for another model. Check the path of the data, "
+                "and move the cache away.",
+                f"It does not: {_BUG_OR_GAP}",
+            ),
+        ),
+        Clue("{dla}", "It was building for the DLA.", _WITHOUT_DLA),
+        Clue(
+            "{not-onnx}",
+            cure="That is TensorRT's own fault, a bug, though a layer that the converter or program made wrongly can "
+            "set it off. Try a newer TensorRT and converter, other shapes or precisions, or go through ONNX.",
+        ),
         Clue("{building} | {build-failed}"),  # The builder runs kernels too, to time them.
         Clue("Runner.cpp:: ... execute | Error in execute", "A kernel was running.", _ENGINE_OR_PROGRAM),
     ),
@@ -133,8 +142,8 @@ FAMILIES = (
         "Assertion failed ... does not support | Assertion failed ... only supports | "
         "Assertion failed ... not supported | Assertion failed ... unsupported | Internal Error ( ... not support | "
         "Internal Error ( ... unsupported | Invalid Node ... not support",
-        "This TensorRT has the operator, but not in the form that the message names.",
-        "Write the node without that form, or take a newer TensorRT. `onnxfix check` says whether `repair` can.",
+        "This TensorRT does not support what the message names: a form of a node, a type or a setting.",
+        "Do without it, or take a newer TensorRT. For a node, `onnxfix check` says whether `repair` can rewrite it.",
         vague=True,
         lower=True,
     ),

@@ -388,7 +388,7 @@ def test_the_workspace_is_blamed_only_where_the_log_shows_a_lack_of_memory(befor
     (error,) = explain(f"[I] Workspace: 16 MiB\n{before}\n{NO_KERNEL}").errors
 
     assert (error.cause, error.layer) == (cause, "{ForeignNode[a...b]}")
-    assert ("Raise the workspace" in error.cure) == (cause == "workspace-too-small")
+    assert ("--memPoolSize" in error.cure) == (cause == "workspace-too-small")
     assert cause == "out-of-memory" or ("workspace" in error.meaning + error.cure) == (cause == "workspace-too-small")
 
 
@@ -561,6 +561,7 @@ def test_a_node_may_be_announced_without_its_operator():
 SIZES_CLASH = "Error Code 4: Internal Error (R_3: reshape changes volume)"
 BAD_ADDRESS = "Error Code 1: Cuda Runtime (an illegal memory access was encountered)"
 KERNEL_CHECK = "[convRunner.cpp::execute::420] Error Code 2: Internal Error (Assertion !p.isGeneric() failed. )"
+PLAIN_CHECK = "Error Code 2: Internal Error (Assertion n > 0 failed.)"
 SCALES_CHECK = "Error Code 2: Internal Error (Assertion nbScales == nbChannels failed.)"
 
 
@@ -591,6 +592,16 @@ SCALES_CHECK = "Error Code 2: Internal Error (Assertion nbScales == nbChannels f
         ("[E] Following input(s) has no associated shape profiles provided: t", "trt_profile_min_shapes", "trtexec"),
         (f"ERROR: [Torch-TensorRT] - {SIZES_CLASH}", "fixed in the model", "ONNX Runtime"),
         ("[E] engine plan file is not compatible: expecting library version 5.1.5 got 0.0.0", "damaged", "pip"),
+        ("[E] Static dimension mismatch while setting input shape.", "that axis dynamic", "range that holds"),
+        ("[E] unsupported input type for ICastLayer, unsupported types are: {FP8}", "QuantizeLinear", "Cast before"),
+        ("[E] Found unsupported datatype (2) when importing initializer: w_zero_point", "Quantize", "feed floats"),
+        ("[E] optimum::if: dimensions not compatible for if-conditional outputs", "decoders apart", "squeeze"),
+        ("[E] If_1: dimensions not compatible for if-conditional outputs", "branches agree", "decoder"),
+        ("[E] 1: Unexpected exception _Map_base::at", "found no data", "own fault"),
+        (f"[W] Layers running on DLA\n[E] {PLAIN_CHECK}", "without --useDLACore", "--fp16"),
+        (f"ERROR: [Torch-TensorRT] - {PLAIN_CHECK}", "own fault", "onnxfix"),
+        (f"[E] [engine.cpp::deserializeEngine::9] {PLAIN_CHECK}", "loading an engine", "--fp16"),
+        ("[E] Could not find any implementation for node ConvTranspose_1.", "a bug or a gap", "workspace"),
     ],
 )
 def test_a_clue_takes_the_place_of_the_other_reasons(log, said, not_said):
@@ -691,3 +702,30 @@ def test_a_lack_of_memory_that_the_build_survived_is_no_error():
 
 def test_a_bad_address_is_an_error_even_as_the_warning_of_a_skipped_tactic():
     assert causes("[W] Skipping tactic 0x0 due to exception an illegal memory access was encountered") == ["gpu-fault"]
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (f"[E] IBuilder::buildSerializedNetwork:\n  {NO_KERNEL.partition('] ')[2]}", "no-implementation"),
+        ("[E] Error Code 2:\n  Internal Error (Assertion a != b failed.\n  a region is left)", "internal-fault"),
+        ("[E] Error Code 4: API Usage Error\n(T_1:\nT_1:\nK exceeds the maximum value)", "topk-k-too-large"),
+    ],
+)
+def test_a_message_that_was_broken_over_lines_is_one_error(log, cause):
+    (error,) = explain(log).errors
+
+    assert (error.cause, error.message.split()) == (cause, log.split()[1:])
+
+
+def test_a_message_that_was_cut_off_does_not_swallow_the_next():
+    cut = "[E] Error Code 4: API Usage Error (K exceeds the maximum value"
+
+    assert causes(f"{cut}\nError Code 1: Cuda Runtime (misaligned address))") == ["topk-k-too-large", "gpu-fault"]
+
+
+@pytest.mark.parametrize(
+    ("message", "offered"), [(SIZES_CLASH, True), (BAD_ADDRESS, False), ("Version tag does not match.", False)]
+)
+def test_check_is_offered_only_where_the_model_may_be_at_fault(message, offered):
+    assert (explain(f"[E] {message}").check_command is not None) == offered
