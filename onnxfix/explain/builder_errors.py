@@ -84,9 +84,19 @@ BUILDER_ERRORS = (
         "implementation for node ... _quantizer | filterQDQFormats",
         "The builder cannot run a layer as the model's Q/DQ nodes quantize it.",
         "Take the pairs off that layer (`onnxfix calib qdq --exclude NODE`), add --fp16, or try a newer TensorRT. "
-        "Each pair must be whole and stand where it can be fused, and some ConvTranspose and depthwise layers have no "
-        "INT8 kernel.",
+        "Each pair must be whole and stand where it can be fused.",
         clues=(
+            Clue(
+                "implementation for node",
+                "It has no kernel left for it.",
+                Check(
+                    "Build with --verbose, and read the lines on skipped tactics just before the error.",
+                    "They give no lack of memory: this TensorRT or GPU has no such kernel, as for some ConvTranspose "
+                    "and grouped layers. Take the pairs off that layer (`onnxfix calib qdq --exclude NODE`), add "
+                    "--fp16, or try a newer TensorRT.",
+                    "They do: raise the builder's memory limit, or lower --maxShapes.",
+                ),
+            ),
             Clue(
                 "Could not fuse 2nd input",
                 "Those on its weights can be merged into it only if the weights are constant, and their result is "

@@ -43,7 +43,7 @@ COMMAND_ERRORS = (
         "profile-missing",
         "no optimization profile has been defined | is missing dimensions in profile | "
         "Calibration profile for tensor ... cannot be found | missing shape spec at profile | "
-        "must have optimization profile | has no associated shape profiles",
+        "must have optimization profile | has no associated shape profiles | Network has dynamic or shape inputs",
         "The model has dynamic dims, and the builder was not told which sizes to expect for every such input: there "
         "is no optimization profile, it is not in the config that the build uses, or it misses an input or misspells "
         "its name.",

@@ -88,7 +88,7 @@ ENGINE_ERRORS = (
         "::setBindingDimensions ... condition: ... dim | ::setInputShape ... condition: ... dim | "
         "condition: satisfyProfile | Received incompatible shape | For input ... failed to set shape to | "
         "Tensor ' ... ' has invalid shape | Input shapes are inconsistent with the model | No valid profile found | "
-        "model expected the shape of dimension",
+        "model expected the shape of dimension | ::setInputShape ... Set dimension",
         "The engine was built, and the program gave it an input shape that it rules out: a batch, length or image "
         "size outside the range of its profile, or another rank, layout or fixed (static) dim.",
         "Feed a shape between --minShapes and --maxShapes, or rebuild the engine with a range that holds this one. "
@@ -161,6 +161,7 @@ ENGINE_ERRORS = (
         "already loaded binary graph",
         "An execution context was started while it, or another of the same profile, was still in use.",
         "Give each thread and stream a context and a profile of its own.",
+        explains="kernel-failed",
     ),
     Cause(
         "stream-capture",
@@ -169,6 +170,7 @@ ENGINE_ERRORS = (
         "GPU. An engine waits after a change of shape, and for a loop or a length that depends on the data.",
         "Run it once before the capture, keep other threads and the default stream idle meanwhile, or do without the "
         "CUDA graph (--useCudaGraph).",
+        explains="kernel-failed",
     ),
     Cause(
         "refit",

@@ -155,9 +155,16 @@ MACHINE_ERRORS = (
         "TensorRT compiles some kernels while it builds, with NVRTC, and that failed.",
         Check(
             "Compare the CUDA toolkit that is loaded with the one that this TensorRT and this GPU need.",
+            "It is right: a bug in TensorRT wrote code that does not compile. Try a newer one, or other precisions.",
             "It is missing or older: install that one.",
-            "It is right: a bug in TensorRT wrote code that does not compile. Try a newer one, or build without "
-            "--fp16.",
+        ),
+        clues=(
+            Clue(
+                'identifier "inff" | identifier "nanf"',
+                "It wrote an infinite or NaN constant or INT8 scale into the code.",
+                "That is a bug in TensorRT: try a newer one. Otherwise make that constant finite, or calibrate again "
+                "with real data.",
+            ),
         ),
         explains="no-implementation internal-fault",
     ),

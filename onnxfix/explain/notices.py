@@ -21,7 +21,7 @@ TACTICS_SKIPPED = Cause(
     "tactics-skipped",
     "Some tactics do not have sufficient workspace | Skipping tactic | Tactic Device request | "
     "Try decreasing the workspace size | insufficient to use tactic",
-    "The builder passed over some kernels, mostly for lack of memory. It matters only if none is left.",
+    "The builder passed over some kernels, for the reason that the line gives. It matters only if none is left.",
     explains="no-implementation workspace-too-small",
 )
 

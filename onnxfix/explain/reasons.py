@@ -22,7 +22,9 @@ _LACK_OF_MEMORY = re.compile(
     r"|exceed(?:s|ed)? mem(?:ory)? budget",
     re.IGNORECASE,
 )
-_CRASHED = re.compile(r"Skipping tactic ?.{0,60} due to (?:exception|Myelin error|oom)|GPU memory allocation error")
+_CRASHED = re.compile(
+    r"Skipping tactic ?.{0,60} (?:due to (?:exception|Myelin error|oom)|Autotuner)|GPU memory allocation error"
+)
 _CHECK = re.compile(r"Assertion|CHECK\(|Internal|Unexpected")
 _REASONS = Catalogue(*ENGINE_ERRORS, *MACHINE_ERRORS, *SHAPE_ERRORS, *BUILDER_ERRORS, NO_IMPLEMENTATION)
 

@@ -1,7 +1,7 @@
 """Errors that TensorRT words alike whatever the reason, so that any other cause comes first."""
 
 from onnxfix.explain.causes import Cause, Check, Clue
-from onnxfix.explain.checks import CALIBRATOR, SAME_WITH_TRTEXEC, SIZE_CLUES, SIZES
+from onnxfix.explain.checks import CALIBRATOR, MODEL_OR_TENSORRT, SAME_WITH_TRTEXEC, SIZE_CLUES, SIZES
 
 _MISMATCH = "the GPU is too old or too new for this TensorRT, or the driver or the libraries do not match it."
 _BUG_OR_GAP = (
@@ -55,6 +55,11 @@ NO_IMPLEMENTATION = Cause(
             "OutOfMemory Error in computeCosts | try increasing the workspace",
             "This TensorRT blames the workspace whatever the reason.",
             _WORKSPACE,
+        ),
+        Clue(
+            "no tactics to implement operation",
+            "Its graph compiler (Myelin) has none for the operation named, at those types and shapes.",
+            f"That is {_BUG_OR_GAP} In a quantized model, give that operation's inputs and weights one precision.",
         ),
         Clue("ForeignNode", "Its graph compiler (Myelin) takes the group as a whole."),
     ),
@@ -153,7 +158,7 @@ FAMILIES = (
         "Assertion failed: ... nbDims",
         "The ranks or sizes that reach this layer break the rule that the message states.",
         SIZES,
-        clues=SIZE_CLUES,
+        clues=(*SIZE_CLUES, Clue("Assertion failed:", cure=MODEL_OR_TENSORRT)),
         vague=True,
         lower=True,
     ),

@@ -602,6 +602,10 @@ SCALES_CHECK = "Error Code 2: Internal Error (Assertion nbScales == nbChannels f
         (f"ERROR: [Torch-TensorRT] - {PLAIN_CHECK}", "own fault", "onnxfix"),
         (f"[E] [engine.cpp::deserializeEngine::9] {PLAIN_CHECK}", "loading an engine", "--fp16"),
         ("[E] Could not find any implementation for node ConvTranspose_1.", "a bug or a gap", "workspace"),
+        (f"[E] Skipping tactic 0 Autotuner: no tactics to implement operation\n{NO_KERNEL}", "one precision", "memory"),
+        ("[E] Could not find any implementation for node w + QuantizeLinear_1 + C_2.", "memory limit", "be whole"),
+        ('activation(42): error: identifier "inff" is undefined', "infinite", "toolkit"),
+        ("[E] Myelin (Platform Cuda error)\nCUDA ERROR: cudaErrorStreamCaptureInvalidated", "captured", "buffer"),
     ],
 )
 def test_a_clue_takes_the_place_of_the_other_reasons(log, said, not_said):
