@@ -81,7 +81,7 @@ BUILDER_ERRORS = (
         "implementation for node ... QuantizeLinear | input to a weighted-layer must | cannot be quantized b | "
         "Int8 constant is only allowed before | Cannot inject Q/DQ | ScaleMode is illegal | "
         "int8 3D pooling is not supported | Could not fuse 2nd input | qdqGraphOptimizer.cpp:: ... Error Code | "
-        "implementation for node ... _quantizer | filterQDQFormats",
+        "implementation for node ... _quantize | filterQDQFormats",
         "The builder cannot run a layer as the model's Q/DQ nodes quantize it.",
         "Take the pairs off that layer (`onnxfix calib qdq --exclude NODE`), add --fp16, or try a newer TensorRT. "
         "Each pair must be whole and stand where it can be fused.",

@@ -63,7 +63,8 @@ PARSER_RESULT = Check(
     "Check what parser.parse returns, and print parser.get_error(i) for each i below parser.num_errors.",
     "It failed: the program went on to build anyway, and that error is the real one. `onnxfix check` finds it from "
     "the model alone.",
-    "It succeeded, or there is no parser: the model or the program declares none. Call add_input and mark_output.",
+    "It succeeded, or there is no parser: the program was written for a model with other inputs and outputs, or does "
+    "not call add_input and mark_output.",
 )
 
 SAME_WITH_TRTEXEC = (

@@ -75,7 +75,7 @@ COMMAND_ERRORS = (
     Cause(
         "profile-for-fixed-dim",
         "dimensions in profile ... but ... has static dimensions | in profile ... does not match network definition | "
-        "Dimension mismatch for tensor ... profile",
+        "Dimension mismatch for tensor ... profile | has static dimensions ... profile",
         "The profile asks for another size in a dim that is fixed (static) in the model.",
         "Repeat the model's fixed dims exactly; in DeepStream, match batch-size. For other sizes, export with dynamic "
         "axes, or free the batch with `onnxfix repair --dynamic-batch`.",
@@ -172,7 +172,8 @@ COMMAND_ERRORS = (
         "strongly typed ... not allowed | fp8 and int8 aren't allowed | mixed precision is allowed only | "
         "!config.getFlag(BuilderFlag::k ... 16 | !config.getFlag(BuilderFlag::k ... 8 | "
         "!config.getFlag(BuilderFlag::k ... PRECISION | FP8 and INT8 precisions have been specified | "
-        "are not supported with USE_TENSORRT_RTX | PRECISION_CONSTRAINTS cannot be set if",
+        "are not supported with USE_TENSORRT_RTX | PRECISION_CONSTRAINTS cannot be set if | "
+        "condition: ... usingStronglyTyped",
         "The precision flags contradict each other or the network. A strongly typed network, as every one is in "
         "TensorRT-RTX, takes its precisions from the model and refuses them as flags.",
         "Drop the flag that the message names. For a strongly typed network, convert the model instead: `onnxfix "
@@ -218,12 +219,19 @@ COMMAND_ERRORS = (
     ),
     Cause(
         "calibration-failed",
-        "Exception caught in get_batch | calibrator.cpp ... Assertion | calibrateEngine ... Assertion | "
+        "Exception caught in get_batch | Exception caught in get_algorithm | "
+        "Exception caught in ... _calibration_cache | calibrator.cpp ... Assertion | calibrateEngine ... Assertion | "
         "is uniformly zero | network calibration failed | Calibration profile must | "
         "Calibrator data loader provided no data | quantization.cpp::DynamicRange | commonEmit | emit debug blob",
-        "INT8 calibration broke off while it ran the network on the calibrator's batches.",
+        "INT8 calibration broke off.",
         CALIBRATOR,
         clues=(
+            Clue(
+                "Exception caught in",
+                "That method of the program's calibrator raised an error, is missing or returned a wrong type.",
+                "Mend it. get_batch returns a list of device pointers as integers, one for each input, and None at "
+                "the end. Or calibrate on the CPU, with `onnxfix calib create`.",
+            ),
             Clue(
                 "DynamicRange | uniformly zero",
                 "A tensor was NaN, infinite or all zeros for these data, so it has no range.",
@@ -231,7 +239,7 @@ COMMAND_ERRORS = (
                 "calibrate on the CPU, with `onnxfix calib create`.",
             ),
         ),
-        explains="internal-fault kernel-failed",
+        explains="internal-fault kernel-failed gpu-fault no-implementation",
     ),
     Cause(
         "dla-fault",

@@ -236,6 +236,7 @@ ENGINE_ERRORS = (
                 "It was built on another operating system or CPU.",
                 "Rebuild the engine from the ONNX model, on the machine and with the TensorRT that will run it.",
             ),
+            Clue("magicTag | Magic tag"),  # Whatever it adds about versions, any other file gets this too.
             Clue(
                 "Version tag | expecting library version | serialization version | newer plan",
                 "It was built by another TensorRT version.",
@@ -248,7 +249,7 @@ ENGINE_ERRORS = (
     ),
     Cause(
         "engine-not-loaded",
-        "Engine deserialization failed | Deserialize the cuda engine failed",
+        "Engine deserialization failed | Deserialize the cuda engine failed | Assertion engine->deserialize(",
         "The engine could not be loaded.",
         "The reason is in the error just before this one. If there is none, rebuild the engine on this machine with "
         "the TensorRT that runs it, and load its plugins first.",

@@ -63,7 +63,7 @@ _MARKDOWN_ESCAPE = re.compile(r"\\([\[\]_*#<>-])")
 
 _STAMP = rf"\[(?:\d\d/\d\d/\d{{4}}-)?{_CLOCK}\]"
 _TAG = re.compile(
-    r"(?<![\w\])])\[(?P<letter>[VIWEFX!])\]"  # trtexec, Python from 8.2, Polygraphy
+    r"(?:(?<![\w\])])|(?<=\[TRT\]))\[(?P<letter>[VIWEFX!])\]"  # trtexec, Python from 8.2, Polygraphy
     r"|\[(?:TensorRT|TRT)\] ?(?P<python>INTERNAL.ERROR|ERROR|WARNING|INFO|VERBOSE):"
     r"|(?P<deepstream>ERROR|WARNING|INFO): ?\[TRT\]:?"
     r"|:\d\d {1,9}(?P<onnx2trt>BUG|ERROR|WARNING|INFO|UNKNOWN)\]"  # also ONNX Runtime's TensorRT provider
@@ -85,7 +85,7 @@ _PARSER_PRINTS = (
 _PARSER_PRINT_START = re.compile(rf"(?={_PARSER_PRINTS})")
 _BEGINS_A_LINE = re.compile(
     rf"{_NEW_ENTRY}|{_PARSER_PRINTS}|\[[VIWEF!]\] |\[\d{{1,2}}\] |ERROR: |WARNING: |Traceback |-{{10}}"
-    r"|\[\w{1,80}\.cpp::|I[A-Z]\w{1,40}::\w{1,60}: Error"
+    r"|Error\[\d{1,2}\]: |(?:\d{1,2}: )?\[\w{1,80}\.(?:cpp|h|cu)::|I[A-Z]\w{1,40}::\w{1,60}: Error"
     r'|(?:input|output|name|op_type): "|Input filename:|ONNX IR version:|Opset version:|Producer (?:name|version):'
 )
 _TERMINAL_WIDTHS = (80, 100, 120, 132, 160, 200)

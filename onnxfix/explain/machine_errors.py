@@ -172,7 +172,8 @@ MACHINE_ERRORS = (
         "library-missing",
         "cannot open shared object file | Unable to load library | Unable to open library | Could not load library | "
         "Could not load plugin library | undefined symbol | DLL load failed | Could not find: ... .dll | "
-        "No module named 'tensorrt | Cannot load symbol | [WinError 126] | [WinError 127] | Could not locate ... .dll",
+        "No module named 'tensorrt | Cannot load symbol | [WinError 126] | [WinError 127] | "
+        "Could not locate ... .dll | eglUtils ... != nullptr",
         "A shared library or Python module could not be loaded.",
         Check(
             "Look for the file that the message names, and for those that it needs (ldd).",
@@ -192,6 +193,7 @@ MACHINE_ERRORS = (
                 "Rebuild it with this TensorRT, CUDA and PyTorch, or install the versions that it was built for. See "
                 "that no other copy is loaded first.",
             ),
+            Clue("eglUtils", "It is the driver's EGL.", "On a Jetson, install nvidia-l4t-3d-core."),
             Clue(
                 "No module named",
                 "This Python does not have it.",

@@ -294,6 +294,7 @@ MODEL_ERRORS = (
             "It can: the model is over protobuf's 2 GB, the program mixes two versions of protobuf, or it prints "
             "these words for any error of the parser. Print the parser's own errors, as trtexec does.",
         ),
+        clues=(Clue("cannot be found | Could not open file", cure="Check its path, from where the program runs."),),
         may_be_echo=True,
     ),
 )

@@ -297,8 +297,15 @@ OPERATOR_ERRORS = (
         "extra-outputs",
         "more output tensors than TRT expected | than ... outputs for ... nodes! | "
         "<Dropout> ... getOpsetVersion() < 10",
-        "The node has optional outputs, such as training statistics, that TensorRT does not compute.",
-        "Drop the outputs that nothing reads, or compute them with other operators.",
+        "The node has more outputs than TensorRT makes for it.",
+        Check(
+            "Look at the node's operator.",
+            "It has optional outputs, such as training statistics or a mask: drop those that nothing reads, or "
+            "compute them with other operators.",
+            "It is a plugin: the node and this version of the plugin disagree. Make them match.",
+            "It is an If or a Loop: the parser cannot read its body. Export the branches, such as a merged decoder's, "
+            "as separate models, or try a newer TensorRT.",
+        ),
         rules="extra-outputs dropout-mask",
         repairable=True,
     ),

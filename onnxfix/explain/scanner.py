@@ -288,7 +288,7 @@ class _Scanner:
         node.op = node.op or (importer[1] if importer else None)
         if invalid := _INVALID_NODE.search(reason):
             if not node.name and not invalid[1].startswith("node_of_"):
-                node.name = invalid[1] or None
+                node.name = invalid[1].removesuffix(";") or None
             detail = reason[invalid.end(1) :].strip() if invalid[2] else self._take_line()
             failure.layer = layer_in(detail)
             reason = f"{reason[: invalid.end(1)]}\n{detail}".strip()

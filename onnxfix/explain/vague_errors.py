@@ -23,8 +23,8 @@ _ENGINE_OR_PROGRAM = Check(
     SAME_WITH_TRTEXEC,
     "It works: your program loads another TensorRT than built the engine, or its shapes or buffers are wrong, or its "
     "threads share an execution context.",
-    "It fails too: a bug in TensorRT or in a plugin, or the engine is from another version or GPU. Build it again "
-    "here, then try a newer TensorRT.",
+    "It fails too: a bug in TensorRT or in a plugin, an engine from another version or GPU, or a flaw in the network "
+    "that the message names. Mend that, build it again here, then try a newer TensorRT.",
 )
 NO_IMPLEMENTATION = Cause(
     "no-implementation",
@@ -92,9 +92,11 @@ INTERNAL_FAULT = Cause(
     "nvinfer1::builder:: ... Assertion ` | what(): Assertion ... failed. | Found duplicate region name | "
     "what(): _Map_base::at",
     "An internal check of TensorRT or of its graph compiler (Myelin) failed.",
-    "That is TensorRT's own fault, a bug: try a newer one, and run `onnxfix check`, which names what this version is "
-    "known to trip over. Otherwise change what has to be fused: simplify the model (`onnxfix repair`), fix or lower "
-    "the dims, or build without --fp16, --int8 and plugins, or with another --builderOptimizationLevel.",
+    "That is TensorRT's own fault: a bug, or something odd in the network or settings that it should have refused. If "
+    "the message names such a thing, change it. Try a newer TensorRT, and run `onnxfix check`, which names what this "
+    "version is known to trip over. Otherwise find what sets it off: simplify the model (`onnxfix repair`), fix or "
+    "lower the dims, or build without --fp16, --int8, plugins and other options, or with another "
+    "--builderOptimizationLevel.",
     clues=(
         Clue(
             "mOutputTypes",
@@ -104,7 +106,7 @@ INTERNAL_FAULT = Cause(
         Clue("mParams.k >", "This one found a TopK whose K is 0 or less.", "Give the TopK a constant, positive K."),
         Clue("{running}", "The engine was built, and failed when it ran.", _ENGINE_OR_PROGRAM),
         Clue("{calibrator} | {calibrating}", "It was building with a calibrator.", CALIBRATOR),
-        Clue("deserializ", "It was loading an engine.", _ENGINE_OR_PROGRAM),
+        Clue("deserializ | ArchiveReader", "It was loading an engine.", _ENGINE_OR_PROGRAM),
         Clue(
             "Unexpected exception _Map_base::at | Unexpected exception invalid unordered_map",
             cure=Check(
@@ -159,6 +161,7 @@ FAMILIES = (
         "The ranks or sizes that reach this layer break the rule that the message states.",
         SIZES,
         clues=(*SIZE_CLUES, Clue("Assertion failed:", cure=MODEL_OR_TENSORRT)),
+        unless="profile",
         vague=True,
         lower=True,
     ),

@@ -606,6 +606,24 @@ SCALES_CHECK = "Error Code 2: Internal Error (Assertion nbScales == nbChannels f
         ("[E] Could not find any implementation for node w + QuantizeLinear_1 + C_2.", "memory limit", "be whole"),
         ('activation(42): error: identifier "inff" is undefined', "infinite", "toolkit"),
         ("[E] Myelin (Platform Cuda error)\nCUDA ERROR: cudaErrorStreamCaptureInvalidated", "captured", "buffer"),
+        (f"[ERROR] Exception caught in get_algorithm(): pure virtual\n{NO_KERNEL}", "calibrator raised", "kernel"),
+        (f"[E] {BAD_ADDRESS}\n[ERROR] Exception caught in get_batch(): no cast", "calibrator raised", "thread"),
+        (
+            "[E] Serialization assertion magicTag == TAG failed.incompatible serialization version",
+            "header",
+            "pip's and",
+        ),
+        ("[E] Input file cannot be found, or is not a regular file: a.onnx", "Check its path", "protobuf"),
+        (
+            "[E] Error Code 4: (x has static dimensions that don't match kMIN in profile 1)",
+            "fixed dims",
+            "ONNX Runtime",
+        ),
+        (
+            "[E] [eglUtils.cpp::f::1] Error Code 2: Internal Error (Assertion (f) != nullptr failed.)",
+            "EGL",
+            "own fault",
+        ),
     ],
 )
 def test_a_clue_takes_the_place_of_the_other_reasons(log, said, not_said):
@@ -733,3 +751,13 @@ def test_a_message_that_was_cut_off_does_not_swallow_the_next():
 )
 def test_check_is_offered_only_where_the_model_may_be_at_fault(message, offered):
     assert (explain(f"[E] {message}").check_command is not None) == offered
+
+
+def test_an_error_as_wide_as_a_terminal_is_not_joined_to_its_echo():
+    first = f"[E] [a.h::{'f' * 54}::1] {PLAIN_CHECK}".ljust(132, ".")
+
+    assert causes(f"{first}\nError[2]: Error Code 2: (Assertion engine != nullptr failed.)") == ["internal-fault"]
+
+
+def test_a_severity_may_follow_the_tag_without_a_space():
+    assert [warning.harmless for warning in explain("[TRT][W] something new").warnings] == [None]
