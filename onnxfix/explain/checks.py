@@ -83,9 +83,9 @@ INSTALLATION = Check(
 )
 CALIBRATOR = Check(
     "Build with trtexec --int8 and no calibrator.",
-    "It builds: the calibrator's buffers are wrong, it finds no data, its cache is for another model, or its data "
-    "leave a tensor empty. get_batch must return a device pointer for each input, to real data of the calibration "
-    "shape and type. Or calibrate on the CPU, with `onnxfix calib create`.",
+    "It builds: the calibrator's buffers are wrong, it finds no data, its cache is for another model, its data leave "
+    "a tensor empty, or TensorRT's calibration has a bug. get_batch must return a device pointer for each input, to "
+    "real data of the calibration shape and type. Or calibrate on the CPU, with `onnxfix calib create`.",
     "It fails too: memory is short, or a plugin or TensorRT has a bug. Lower the batch, or try a newer TensorRT.",
 )
 PROGRAM = Check(

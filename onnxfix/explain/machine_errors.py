@@ -318,7 +318,7 @@ MACHINE_ERRORS = (
         "A CUDA call failed.",
         PROGRAM,
         clues=STAGE_CLUES,
-        unless="commonEmit | Cask (isConsistent",
+        unless="commonEmit | Cask ... (isConsistent",
         may_be_echo=True,
     ),
 )

@@ -273,6 +273,13 @@ MODEL_ERRORS = (
         "and forms, and were dropped after TensorRT 8.",
         "Check the file and the names of its inputs and outputs. For a layer that the parser lacks, convert the model "
         "to ONNX (for TensorFlow, `onnxfix convert`), or write a plugin.",
+        clues=(
+            Clue(
+                "Unsupported operation ... _TRT",
+                "This operator is a plugin that is not loaded.",
+                "Load its library, or call initLibNvInferPlugins. For a TAO model, build a newer libnvinfer_plugin.",
+            ),
+        ),
         vague=True,
     ),
     Cause(

@@ -80,7 +80,7 @@ _OPERATOR_FUNCTION = re.compile(r"(?:import|check)(?!Input|Model|Fallback|LocalF
 # Its condition may read like one of the parser's, and says nothing of the model.
 _LIBRARY_ASSERTION = re.compile(r"2: Internal Error \(Assertion|Assertion Error in")
 _LIBRARY_HEAD = re.compile(r"Error Code \d|^I\w{1,40}::\w{1,60}:")
-_CUT_AFTER_HEAD = re.compile(r"(?:Error Code \d{1,2}|^I\w{1,40}::\w{1,60}):[\w ]{0,16}$")
+_CUT_AFTER_HEAD = re.compile(r"(?:Error Code \d{1,2}|^I\w{1,40}::\w{1,60}):[\w .]{0,16}$")
 _MISSING_OP = re.compile(r"(?:registered for op(?: type)?|could not find plugin|Cannot find plugin):? ?(\w+)")
 _CREATED_PLUGIN = re.compile(r"Successfully created plugin: (\w+)")
 _FROM_TENSORRT = re.compile(
@@ -324,6 +324,8 @@ class _Scanner:
     def _flush_announced(self) -> None:
         if failure := self._announced:
             self._announced = None
+            if lookup := self._plugin_lookups.get(failure.node.op or ""):  # The log ends before the reason.
+                failure.message, failure.cause = lookup.text, MISSING_OPERATOR
             self._absorb_context(failure)
             self._found.append(failure)
             self._context_from = len(self._found)

@@ -88,7 +88,7 @@ INTERNAL_FAULT = Cause(
     "internal-fault",
     "Assertion Error in | <>Assertion ... failed. | MyelinCheckException | CHECK( ... ) failed | : Myelin ( | "
     "Myelin Error | Unexpected exception | Unexpected Internal Error | myelin ... Assertion ` | "
-    "Should not reach here | Shouldn't reach here | Cask (isConsistent | Internal Error (Assertion | "
+    "Should not reach here | Shouldn't reach here | Cask ... (isConsistent | Internal Error (Assertion | "
     "nvinfer1::builder:: ... Assertion ` | what(): Assertion ... failed. | Found duplicate region name | "
     "what(): _Map_base::at",
     "An internal check of TensorRT or of its graph compiler (Myelin) failed.",

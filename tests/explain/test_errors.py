@@ -606,6 +606,13 @@ SCALES_CHECK = "Error Code 2: Internal Error (Assertion nbScales == nbChannels f
         ("[E] Could not find any implementation for node w + QuantizeLinear_1 + C_2.", "memory limit", "be whole"),
         ('activation(42): error: identifier "inff" is undefined', "infinite", "toolkit"),
         ("[E] Myelin (Platform Cuda error)\nCUDA ERROR: cudaErrorStreamCaptureInvalidated", "captured", "buffer"),
+        ("[E] UffParser: Validator error: a: Unsupported operation _BatchTilePlugin_TRT", "Load its", "convert"),
+        ("[E] a.cpp (62) - Cask Error in createConvolution: 3 (isConsistent)", "own fault", "CUDA"),
+        (
+            "No importer registered for op: Mod. Attempting to import as plugin.\nWhile parsing node number 3 [Mod]:",
+            "standard operator",
+            "custom",
+        ),
         (f"[ERROR] Exception caught in get_algorithm(): pure virtual\n{NO_KERNEL}", "calibrator raised", "kernel"),
         (f"[E] {BAD_ADDRESS}\n[ERROR] Exception caught in get_batch(): no cast", "calibrator raised", "thread"),
         (
@@ -732,6 +739,7 @@ def test_a_bad_address_is_an_error_even_as_the_warning_of_a_skipped_tactic():
         (f"[E] IBuilder::buildSerializedNetwork:\n  {NO_KERNEL.partition('] ')[2]}", "no-implementation"),
         ("[E] Error Code 2:\n  Internal Error (Assertion a != b failed.\n  a region is left)", "internal-fault"),
         ("[E] Error Code 4: API Usage Error\n(T_1:\nT_1:\nK exceeds the maximum value)", "topk-k-too-large"),
+        ("[E] IRuntime::deserializeCudaEngine: ...\nPlatform specific tag mismatch", "engine-incompatible"),
     ],
 )
 def test_a_message_that_was_broken_over_lines_is_one_error(log, cause):
