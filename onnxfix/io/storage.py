@@ -7,7 +7,6 @@ import hashlib
 import os
 import re
 import stat
-import sys
 import threading
 import weakref
 from collections import deque
@@ -111,18 +110,6 @@ class Region(NamedTuple):
     def chunks(self) -> Iterator[bytes]:
         for done in range(0, self.length, _CHUNK):
             yield self.file.read(self.offset + done, min(_CHUNK, self.length - done))
-
-    def append_to(self, destination: BinaryIO) -> int:
-        """Gives the bytes written. Linux copies them itself, which is a third quicker."""
-        if sys.platform != "linux":
-            return sum(map(destination.write, self.chunks()))
-        destination.flush()
-        done = 0
-        with self.file.opened() as source:
-            while sent := os.sendfile(destination.fileno(), source.fileno(), self.offset + done, self.length - done):
-                done += sent
-        destination.seek(0, os.SEEK_END)
-        return done
 
 
 _digests: dict[object, str] = {}  # A run reads its model several times, and a file may hold many tensors.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from onnx import SparseTensorProto, TensorProto
 
 from onnxfix.io import limits
+from onnxfix.io.copying import ModelFile
 from onnxfix.io.limits import invalid
 from onnxfix.io.storage import Region, Storage
 from onnxfix.io.strings import name_of, props_of, text_of
@@ -87,15 +88,16 @@ def byte_size(dtype: ir.DataType, dims: Iterable[Any]) -> int:
     return (math.prod(map(int, dims)) * dtype.bitwidth + 7) // 8
 
 
-def write_raw(tensor: ir.TensorProtocol, file: BinaryIO) -> int:
-    """Append a tensor's raw_data, without holding a stored one whole or copying a computed one. Gives its length."""
+def write_raw(tensor: ir.TensorProtocol, file: ModelFile) -> None:
+    """Append a tensor's raw_data, without holding a stored one whole or copying a computed one."""
     while isinstance(tensor, ir.LazyTensor):
         tensor = tensor.raw()
     if isinstance(tensor.raw, Region):
-        return tensor.raw.append_to(file)
-    if isinstance(tensor, ir.Tensor) and tensor.dtype.bitwidth >= 8 and np.little_endian:
-        return file.write(np.ascontiguousarray(tensor.numpy()).reshape(-1).view(np.uint8).data)
-    return file.write(tensor.tobytes())
+        file.copy(tensor.raw)
+    elif isinstance(tensor, ir.Tensor) and tensor.dtype.bitwidth >= 8 and np.little_endian:
+        file.write(np.ascontiguousarray(tensor.numpy()).reshape(-1).view(np.uint8).data)
+    else:
+        file.write(tensor.tobytes())
 
 
 def data_type(code: int, owner: str | bytes) -> ir.DataType:

@@ -10,13 +10,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 import onnx
 import onnx_ir as ir
 
 from onnxfix.errors import OutputError
-from onnxfix.io import atomic, limits, wire
+from onnxfix.io import atomic, copying, limits, wire
 from onnxfix.io.decode import DATA_FILES
 from onnxfix.io.encode import encode
 from onnxfix.io.tensors import byte_size, inference_may_read, write_raw
@@ -63,10 +62,13 @@ class Staged:
 
 
 @contextlib.contextmanager
-def stage(model: ir.Model, path: str | os.PathLike[str], single_file: bool = False) -> Iterator[Staged]:
+def stage(
+    model: ir.Model, path: str | os.PathLike[str], single_file: bool = False, will_run: bool = True
+) -> Iterator[Staged]:
     """Write a model beside `path` under a temporary name, and remove it afterwards unless it was committed.
 
-    With `single_file`, a model that would need external data is an OutputError.
+    With `single_file`, a model that would need external data is an OutputError. The weights of one that
+    `will_run` stay in the page cache.
     """
     pieces, size = _pieces(model)
     fits = size <= limits.MAX_FILE_BYTES
@@ -85,9 +87,9 @@ def stage(model: ir.Model, path: str | os.PathLike[str], single_file: bool = Fal
                 )
             staged = Staged(stack.enter_context(atomic.workspace(target)) / target.name, None, target)
             if fits:
-                _write_pieces(pieces, staged.path)
+                _write_pieces(pieces, staged.path, cached=will_run)
             else:
-                staged.data_name = _write_with_data(model, staged.path, target)
+                staged.data_name = _write_with_data(model, staged.path, target, cached=will_run)
         del pieces
         yield staged
 
@@ -118,8 +120,8 @@ def _pieces(model: ir.Model) -> tuple[list[bytes | ir.TensorProtocol], int]:
     return wire.splice(encode(model, store).SerializeToString(), mark, lookup)
 
 
-def _write_pieces(pieces: Iterable[bytes | ir.TensorProtocol], path: Path) -> None:
-    with open(path, "wb") as file:
+def _write_pieces(pieces: Iterable[bytes | ir.TensorProtocol], path: Path, cached: bool) -> None:
+    with copying.create(path, cached) as file:
         for piece in pieces:
             if isinstance(piece, bytes):
                 file.write(piece)
@@ -127,24 +129,25 @@ def _write_pieces(pieces: Iterable[bytes | ir.TensorProtocol], path: Path) -> No
                 _write_tensor(piece, file)
 
 
-def _write_tensor(tensor: ir.TensorProtocol, file: BinaryIO) -> None:
-    written = write_raw(tensor, file)
-    if written != _size(tensor):
+def _write_tensor(tensor: ir.TensorProtocol, file: copying.ModelFile) -> None:
+    start = file.size
+    write_raw(tensor, file)
+    if (written := file.size - start) != _size(tensor):
         raise ValueError(f"tensor {tensor.name!r} gave {written} bytes, but its type and shape need {_size(tensor)}")
 
 
-def _write_with_data(model: ir.Model, path: Path, target: Path) -> str:
+def _write_with_data(model: ir.Model, path: Path, target: Path, cached: bool) -> str:
     """Write the model at `path` and its data beside it, and return the data file's name."""
     placed: list[tuple[onnx.TensorProto, int, int]] = []
     unnamed = path.with_name("unnamed" if path.name != "unnamed" else "data")
-    with open(unnamed, "wb") as file:
+    with copying.create(unnamed, cached) as file:
 
         def store(proto: onnx.TensorProto, tensor: ir.TensorProtocol) -> None:
             if inference_may_read(tensor.dtype, _size(tensor)):
                 _store_inline(proto, tensor)
             else:
-                file.write(bytes(-file.tell() % _ALIGNMENT))
-                placed.append((proto, file.tell(), _size(tensor)))
+                file.write(bytes(-file.size % _ALIGNMENT))
+                placed.append((proto, file.size, _size(tensor)))
                 _write_tensor(tensor, file)
 
         proto = encode(model, store)

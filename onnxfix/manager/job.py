@@ -105,9 +105,10 @@ class RepairJob:
         original = self._source.file(scratch)
         verifier = Verifier(original, manager, scratch, self._source.tensorflow)
         destination = self._output or scratch / "repaired.onnx"
+        will_run = manager.options.verify or manager.options.with_tensorrt or self._output is None
         self._progress("writing")
         with contextlib.ExitStack() as stack:
-            staged = stack.enter_context(io.stage(result.model, destination))
+            staged = stack.enter_context(io.stage(result.model, destination, will_run=will_run))
             verified = verifier.verify(result, staged.path)
             self._source.require_unchanged()
             if isinstance(verified, Mismatch):

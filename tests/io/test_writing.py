@@ -212,3 +212,34 @@ def test_what_a_killed_run_left_is_cleared_but_not_what_a_running_one_holds(tmp_
 
         running.commit()
     assert sorted(os.listdir(tmp_path)) == ["other", "slow.onnx"]
+
+
+@pytest.mark.parametrize("split", [False, True], ids=["one file", "external data"])
+@pytest.mark.parametrize("disk", ["takes all", "takes a part", "refuses"])
+def test_a_model_written_past_the_page_cache_has_the_same_bytes(tmp_path, monkeypatch, disk, split):
+    weights = [
+        onnx.numpy_helper.from_array(np.random.default_rng(size).random(size, np.float32), f"w{size}")
+        for size in (3, 70_001, 2**20, 5_000, 1_200_003)
+    ]
+    proto = one_weight()
+    proto.graph.initializer.extend(weights)
+    onnx.save(proto, tmp_path / "in.onnx")
+    model = read_model(tmp_path / "in.onnx")
+    model.graph.initializers["w70001"].const_value = ir.Tensor(np.arange(2**20 + 9, dtype=np.float32), name="w70001")
+    real = os.write
+
+    def write(descriptor, data):
+        if disk == "refuses":
+            raise OSError(errno.EINVAL, "")
+        return real(descriptor, data[:8192] if disk == "takes a part" else data)
+
+    monkeypatch.setattr(os, "write", write)
+    if split:
+        monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2**20)
+    for will_run in (True, False):
+        (tmp_path / str(will_run)).mkdir()
+        with stage(model, tmp_path / str(will_run) / "m.onnx", will_run=will_run) as staged:
+            staged.commit()
+
+    assert contents(tmp_path / "False") == contents(tmp_path / "True")
+    assert canonical(onnx.load(tmp_path / "False" / "m.onnx")) == canonical(to_proto(model))
