@@ -22,6 +22,8 @@ _MAX_TERMS = 4096
 class Symbol:
     """A size that an input has, that the data decides, or that the analysis could not follow."""
 
+    narrowings = 0  # How often any symbol's `low` has risen. Bounds that were found before then may be loose.
+
     def __init__(self, serial: int, label: str, origin: Origin, low: float, high: float) -> None:
         self.key = f"s{serial}"
         self.label, self.origin, self.low, self.high = label, origin, low, high
@@ -31,12 +33,11 @@ class Symbol:
 
 
 class _Compound:
-    """An atom made of two dims. Its range is remembered, or nested minima would take exponential time."""
+    """An atom made of two dims."""
 
     def __init__(self, key: str, first: Dim, second: Dim) -> None:
         self.key = key
         self.symbols = tuple(dict.fromkeys((*symbols(first), *symbols(second))))
-        self.remembered: tuple[list[float], Bounds] | None = None  # With the symbols' `low` then, which may rise.
 
 
 class Floor(_Compound):
@@ -62,12 +63,13 @@ _Monomial: TypeAlias = tuple[str, ...]  # Sorted keys of atoms; empty for the co
 
 
 class Expr:
-    __slots__ = ("atoms", "key", "terms")
+    __slots__ = ("atoms", "key", "known_bounds", "terms")
 
     def __init__(self, terms: dict[_Monomial, int], atoms: Mapping[str, Atom]) -> None:
         self.terms = dict(sorted(terms.items()))
         self.atoms = {key: atoms[key] for monomial in self.terms for key in monomial}
         self.key = "+".join("*".join((str(factor), *monomial)) for monomial, factor in self.terms.items())
+        self.known_bounds: dict[tuple[int, int], Bounds] = {}  # Or nested minima would take exponential time.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expr) and self.key == other.key
@@ -205,15 +207,23 @@ def largest_number(dim: Dim) -> int:
 
 
 def evaluate(dim: Dim, sizes: Mapping[Symbol, int]) -> int:
-    def value_of(atom: Atom) -> int:
-        if isinstance(atom, Symbol):
-            return sizes[atom]
-        if isinstance(atom, Floor):
-            return evaluate(atom.numerator, sizes) // evaluate(atom.denominator, sizes)
-        return (max if atom.largest else min)(evaluate(choice, sizes) for choice in atom.choices)
+    values: dict[str, int] = {}  # An atom may stand many times in others.
 
-    values = {key: value_of(atom) for key, atom in _atoms(dim).items()}
-    return sum(factor * math.prod(values[key] for key in monomial) for monomial, factor in _terms(dim).items())
+    def value_of(part: Dim) -> int:
+        if isinstance(part, int):
+            return part
+        for key, atom in part.atoms.items():
+            if isinstance(atom, Symbol):
+                values[key] = sizes[atom]
+            elif key not in values and isinstance(atom, Floor):
+                values[key] = value_of(atom.numerator) // value_of(atom.denominator)
+            elif key not in values and isinstance(atom, Extreme):
+                values[key] = (max if atom.largest else min)(map(value_of, atom.choices))
+        return sum(
+            math.prod(map(values.__getitem__, monomial), start=factor) for monomial, factor in part.terms.items()
+        )
+
+    return value_of(dim)
 
 
 def substitute(dim: Dim, symbol: Symbol, by: Dim) -> Dim:
@@ -240,6 +250,7 @@ def require_at_least(dim: Dim, limit: int) -> None:
     atom, least = atoms[key], -((_terms(dim).get((), 0) - limit) // factor)
     if isinstance(atom, Symbol) and atom.low < least <= atom.high:
         atom.low = least
+        Symbol.narrowings += 1
     elif isinstance(atom, Floor) and isinstance(atom.denominator, int):
         require_at_least(atom.numerator, least * atom.denominator)
 
@@ -248,6 +259,12 @@ def bounds(dim: Dim, splits: int = _MAX_CASE_SPLITS) -> Bounds:
     """A range that holds the value for every size; not always the tightest."""
     if isinstance(dim, int):
         return dim, dim
+    if (key := (splits, Symbol.narrowings)) not in dim.known_bounds:
+        dim.known_bounds[key] = _bounds(dim, splits)
+    return dim.known_bounds[key]
+
+
+def _bounds(dim: Expr, splits: int) -> Bounds:
     low, high = _interval(dim.terms, dim.atoms)
     if splits == 0 or len(dim.terms) - (() in dim.terms) < 2:
         return low, high
@@ -288,13 +305,6 @@ def _interval(terms: Mapping[_Monomial, int], atoms: Mapping[str, Atom]) -> Boun
 def _atom_bounds(atom: Atom) -> Bounds:
     if isinstance(atom, Symbol):
         return atom.low, atom.high
-    lows = [symbol.low for symbol in atom.symbols]
-    if atom.remembered is None or atom.remembered[0] != lows:
-        atom.remembered = (lows, _compound_bounds(atom))
-    return atom.remembered[1]
-
-
-def _compound_bounds(atom: Floor | Extreme) -> Bounds:
     if isinstance(atom, Extreme):
         pick = max if atom.largest else min
         (first_low, first_high), (second_low, second_high) = (bounds(choice, 1) for choice in atom.choices)

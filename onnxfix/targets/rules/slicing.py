@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterator
 
@@ -10,7 +11,7 @@ from onnx_ir import DataType, Node
 
 from onnxfix.analysis.records import INT32_MAX, INT32_MIN, OPEN_END
 from onnxfix.analysis.shapes import Unknown, setting_dims
-from onnxfix.analysis.symbolic import Dim, at_least, bounds, evaluate, symbols
+from onnxfix.analysis.symbolic import Bounds, Dim, Symbol, at_least, bounds, evaluate, symbols
 from onnxfix.ir.graph import input_at, optional_input
 from onnxfix.report.findings import Severity
 from onnxfix.targets.constraint import Problem, Problems, constraint, graded
@@ -184,8 +185,19 @@ def _is_negative(kept: range) -> bool:
 def _can_cross(length: Dim, start: Dim, end: Dim, step: int) -> bool:
     if step > 0 and (start == 0 or at_least(end, OPEN_END) or end == length):
         return False
-    free = list(dict.fromkeys(symbol for dim in (start, end, length) for symbol in symbols(dim)))
-    tried = [sorted({int(min(max(size, symbol.low), symbol.high)) for size in _SIZES_TRIED}) for symbol in free]
+    return _crosses(
+        length, start, end, step, tuple((symbol.low, symbol.high) for symbol in _symbols_in(start, end, length))
+    )
+
+
+def _symbols_in(*dims: Dim) -> list[Symbol]:
+    return list(dict.fromkeys(symbol for dim in dims for symbol in symbols(dim)))
+
+
+@functools.lru_cache(maxsize=256)  # A node is judged many times in one repair.
+def _crosses(length: Dim, start: Dim, end: Dim, step: int, ranges: tuple[Bounds, ...]) -> bool:
+    free = _symbols_in(start, end, length)
+    tried = [sorted({int(min(max(size, low), high)) for size in _SIZES_TRIED}) for low, high in ranges]
     for sizes in itertools.islice(itertools.product(*tried), _MOST_POINTS):
         with contextlib.suppress(ZeroDivisionError):
             count, first, last = (evaluate(dim, dict(zip(free, sizes, strict=True))) for dim in (length, start, end))
