@@ -15,7 +15,8 @@ from onnxfix.passes.opset import (
     retired,
 )
 from onnxfix.rewrite import Pass, Workspace, rules_in
-from onnxfix.rewrite.driver import lower_refused
+from onnxfix.rewrite.driver import foreign_nodes, lower_refused
+from onnxfix.rewrite.workspace import place_of
 
 
 def _change_opset(workspace: Workspace) -> None:
@@ -26,7 +27,18 @@ def _change_opset(workspace: Workspace) -> None:
         node.version = (node.version or current) if node.domain == "" else None
     workspace.model.opset_imports[""] = wanted
     workspace.record(CHANGE_OPSET.name, f"Move from opset {current} to {wanted}.")
+    _keep_unchanged(workspace)
     lower_refused(workspace)
+
+
+def _keep_unchanged(workspace: Workspace) -> None:
+    """What `adapt_unchanged` would copy, most nodes of a model, stays in place."""
+    rule, build = conversion.adapt_unchanged, workspace.builder()
+    for node in foreign_nodes(workspace):
+        change = conversion.Conversion(node, workspace.facts, build)
+        if rule in workspace.lowerings.matching(node) and change.is_already_written():
+            node.version = None
+            workspace.record(rule.name, rule.summary, place_of(node))
 
 
 RAISE_ANCIENT_OPSET = Pass(

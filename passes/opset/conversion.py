@@ -18,7 +18,7 @@ from onnxfix.ir.traversal import subgraphs
 from onnxfix.passes.opset.steps import ADAPTED, KEPT, LATER_VALUES, steps_between
 from onnxfix.rewrite import Builder, Decline, Replacement, Rule, adapter, need
 from onnxfix.rewrite.idioms import rank_of
-from onnxfix.rewrite.signature import fit
+from onnxfix.rewrite.signature import Fitted, fit
 
 NEGATIVE_AXES = 11
 _FOR_MEMORY_PLANNERS = "consumed_inputs"  # An attribute of opset 1 that never changed a result.
@@ -57,6 +57,36 @@ class Conversion:
         result is valid there.
         """
         op_type = op_type or self.node.op_type
+        fitted, outputs = self._fitted(op_type, arguments, settings)
+        values = [self.build.constant(item) if isinstance(item, np.ndarray) else item for item in fitted.inputs]
+        twin = Node("", op_type, values, fitted.attributes, num_outputs=len(outputs))
+        for new, old in zip(twin.outputs, outputs, strict=True):
+            new.name = "" if old.name == "" else None
+            if self.facts.dtype(old) is None:
+                new.type = old.type
+        if op_type == "Identity":  # `add` would fold it, but a weight that is an output needs it.
+            self.build.nodes.append(twin)
+            return list(twin.outputs)
+        self.build.borrowed.update(subgraphs(self.node))
+        return list(self.build.add(twin))
+
+    def is_already_written(self) -> bool:
+        """Whether the node means the same at the target opset, and `write` would only give its copy."""
+        node = self.node
+        if not self.steps or any((node.op_type, version) not in KEPT for version in self.steps):
+            return False
+        if subgraphs(node) or (node.attributes and self.sinks_below(NEGATIVE_AXES)):
+            return False
+        try:
+            fitted, outputs = self._fitted(node.op_type, (), {})
+        except Decline:
+            return False
+        same_values = list(map(id, (*fitted.inputs, *outputs))) == list(map(id, (*node.inputs, *node.outputs)))
+        return same_values and {attribute.name for attribute in fitted.attributes} == node.attributes.keys()
+
+    def _fitted(
+        self, op_type: str, arguments: Sequence[Any], settings: dict[str, Any]
+    ) -> tuple[Fitted, Sequence[Value]]:
         wanted = need(signature(op_type, self.target), f"opset {self.target} has no {op_type}")
         given = list(arguments or self.node.inputs)
         settings = self._carried_attributes(wanted, settings) | settings
@@ -72,17 +102,7 @@ class Conversion:
         fitted = fit(op_type, given, settings, self.target, self.facts)
         if fitted is None or fitted.version != self.target or len(fitted.inputs) < wanted.min_inputs:
             raise Decline(f"opset {self.target} has no {op_type} with these inputs")
-        values = [self.build.constant(item) if isinstance(item, np.ndarray) else item for item in fitted.inputs]
-        twin = Node("", op_type, values, fitted.attributes, num_outputs=len(outputs))
-        for new, old in zip(twin.outputs, outputs, strict=True):
-            new.name = "" if old.name == "" else None
-            if self.facts.dtype(old) is None:
-                new.type = old.type
-        if op_type == "Identity":  # `add` would fold it, but a weight that is an output needs it.
-            self.build.nodes.append(twin)
-            return list(twin.outputs)
-        self.build.borrowed.update(subgraphs(self.node))
-        return list(self.build.add(twin))
+        return fitted, outputs
 
     def _carried_attributes(self, wanted: Signature, overridden: Iterable[str]) -> dict[str, Any]:
         """Changed defaults are written out; what the target lacks is dropped if it says nothing."""
