@@ -10,8 +10,8 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,8 +35,7 @@ _RANDOM_POINTS = 40_000
 _MOST_DIMS = 256  # Solving takes time with their square.
 
 
-@dataclass(frozen=True)
-class Extent:
+class Extent(NamedTuple):
     """The sizes `low`, `low + step` and so on are accepted, up to `high`. Unless `exact`, so are some between."""
 
     low: int

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -17,8 +16,7 @@ from onnxfix.analysis.records import INT32_MAX, Array
 from onnxfix.ir.operators import RESHAPES
 
 
-@dataclass
-class Call:
+class Call(NamedTuple):
     """One node's arguments. `settings` holds attributes, and inputs under their formal names."""
 
     args: Sequence[Any]

@@ -91,24 +91,26 @@ def _passes(stage: Stage, added: Sequence[Pass], added_lowerings: Sequence[Rule]
         case Stage.RETYPE:
             from onnxfix.passes import quantization
             from onnxfix.passes.detection.bounded import BOUND_LENGTHS
+            from onnxfix.passes.types.lowerings import NARROW_DOUBLE, REBUILD_SHAPE_TENSORS, WIDEN_SMALL_TYPES
 
             return [
                 BOUND_LENGTHS,  # While the nodes that it carries are still as they were exported.
                 quantization.REQUANTIZE,  # First: it leaves small integers behind, for the later passes to carry.
                 quantization.LEGALIZE,
-                types.NARROW_DOUBLE,
-                types.WIDEN_SMALL_TYPES,
-                types.REBUILD_SHAPE_TENSORS,
+                NARROW_DOUBLE,
+                WIDEN_SMALL_TYPES,
+                REBUILD_SHAPE_TENSORS,
             ]
         case Stage.LOWER:
             from onnxfix.passes.lower.lowerings import LOWERINGS
+            from onnxfix.passes.types.lowerings import LOWERINGS as TYPE_LOWERINGS
 
             rules = (
                 *simplify.LOWERINGS,  # First: a node that is refused only for a computed weight needs nothing else.
                 *added_lowerings,
                 *structure.LOWERINGS,
                 *opset.LOWERINGS,
-                *types.LOWERINGS,
+                *TYPE_LOWERINGS,
                 *LOWERINGS,
             )
             return [Pass(LOWER, "Rewrite each node that a target refuses into ones it accepts.", lower_refused, rules)]

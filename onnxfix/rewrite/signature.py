@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx.defs
@@ -18,8 +17,7 @@ from onnxfix.rewrite.decline import Decline
 _Type = ir.AttributeType
 
 
-@dataclass
-class Fitted:
+class Fitted(NamedTuple):
     version: int
     inputs: list[Any]  # Values, arrays that are to become constants, and None.
     attributes: list[ir.Attr]

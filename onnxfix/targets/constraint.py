@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from onnxfix.report.findings import Severity
 from onnxfix.targets.versions import ALL, Versions, span
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from onnx_ir import DataType, Node, Value
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """What a rule saw. About a node, `text` continues a sentence that begins with the node's name."""
 
     text: str

@@ -5,15 +5,14 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from onnxfix.errors import UsageError
 from onnxfix.targets.versions import BY_NAME, DEFAULT_TARGETS, RELEASES, RTX, Target
 from onnxfix.text import quoted, suggestion
 
 
-@dataclass(frozen=True)
-class Platform:
+class Platform(NamedTuple):
     """The releases `first` to `last` of a product, and the TensorRT in them."""
 
     product: str

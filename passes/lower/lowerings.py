@@ -1,6 +1,14 @@
 """Every lowering of this family. For one operator the order is that of preference."""
 
-from onnxfix.passes.lower import foreign, indexing, math, spatial, workarounds
+from onnxfix.passes.lower import math, spatial, workarounds
+from onnxfix.passes.lower.foreign import bernoulli, deform_conv, ml, mmdeploy, mmdeploy_detection, tensorflow
+from onnxfix.passes.lower.indexing import fed_axes, gather, masks, ranks, running, scatter, shapes, slicing, top_k
 from onnxfix.rewrite import rules_in
 
-LOWERINGS = [*spatial.LOWERINGS, *indexing.LOWERINGS, *math.LOWERINGS, *foreign.LOWERINGS, *rules_in(workarounds)]
+LOWERINGS = [
+    *spatial.LOWERINGS,
+    *rules_in(gather, scatter, masks, running, top_k, slicing, ranks, shapes, fed_axes),
+    *math.LOWERINGS,
+    *rules_in(bernoulli, deform_conv, ml, tensorflow, mmdeploy, mmdeploy_detection),
+    *rules_in(workarounds),
+]

@@ -1,5 +1,7 @@
 """Adapters between opsets, one for each operator whose definition changed."""
 
+from onnx_ir import Value
+
 from onnxfix.ir.graph import opset_of
 from onnxfix.ir.traversal import walk
 from onnxfix.passes.opset import (
@@ -32,13 +34,15 @@ def _change_opset(workspace: Workspace) -> None:
 
 
 def _keep_unchanged(workspace: Workspace) -> None:
-    """What `adapt_unchanged` would copy, most nodes of a model, stays in place."""
-    rule, build = conversion.adapt_unchanged, workspace.builder()
+    """What `adapt_unchanged` would copy stays in place. It is analysed anew, as more may be known by now."""
+    rule, build, kept = conversion.adapt_unchanged, workspace.builder(), list[Value]()
     for node in foreign_nodes(workspace):
         change = conversion.Conversion(node, workspace.facts, build)
         if rule in workspace.lowerings.matching(node) and change.is_already_written():
             node.version = None
+            kept += node.outputs
             workspace.record(rule.name, rule.summary, place_of(node))
+    workspace.refresh(kept)
 
 
 RAISE_ANCIENT_OPSET = Pass(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from onnx_ir import Node, Value
@@ -37,8 +38,7 @@ class Linear:
         return Linear({source: matrix[:, part] for source, matrix in self.matrices.items()}, self.bias[part])
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(NamedTuple):
     """`activation(x @ kernel + bias + h @ recurrent + recurrent_bias)`."""
 
     activation: str

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from bisect import bisect_left
 from collections.abc import Iterator
 
@@ -58,7 +57,7 @@ def if_condition_not_constant(node: Node, view: View) -> Problems:
     same_ranks = all(view.rank(first) == view.rank(second) for first, second in _branch_outputs(node))
     decided = view.constant(input_at(node, 0)) is not None
     for problem in view.computed(node, 0, "condition"):
-        yield dataclasses.replace(problem, repairable=decided or same_ranks)
+        yield problem._replace(repairable=decided or same_ranks)
 
 
 @constraint(
