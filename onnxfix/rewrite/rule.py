@@ -36,7 +36,7 @@ class Rule:
     def __post_init__(self) -> None:
         ensure_rules_exist(self.cures)
 
-    @property
+    @functools.cached_property
     def summary(self) -> str:
         return " ".join((self.function.__doc__ or "").split("\n\n")[0].split())
 

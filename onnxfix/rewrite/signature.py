@@ -15,6 +15,7 @@ from onnxfix.ir.schemas import OLDER_NAMES, Parameter, Signature, signature
 from onnxfix.rewrite.decline import Decline
 
 _Type = ir.AttributeType
+_LATEST_OPSET = onnx.defs.onnx_opset_version()
 
 
 class Fitted(NamedTuple):
@@ -44,7 +45,7 @@ def make_attribute(name: str, setting: Any, kind: ir.AttributeType | None = None
 
 
 def _signatures_from(op_type: str, first: int) -> Iterator[tuple[int, Signature]]:
-    for version in range(first, max(first, onnx.defs.onnx_opset_version()) + 1):
+    for version in range(first, max(first, _LATEST_OPSET) + 1):
         found = signature(op_type, version)
         if found is not None and (version == first or found.since == version):
             yield version, found

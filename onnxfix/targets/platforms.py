@@ -5,14 +5,15 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from onnxfix.errors import UsageError
 from onnxfix.targets.versions import BY_NAME, DEFAULT_TARGETS, RELEASES, RTX, Target
 from onnxfix.text import quoted, suggestion
 
 
-class Platform(NamedTuple):
+@dataclass(frozen=True)
+class Platform:
     """The releases `first` to `last` of a product, and the TensorRT in them."""
 
     product: str

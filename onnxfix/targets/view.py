@@ -34,6 +34,7 @@ class View:
         self._blurred: dict[Value, bool] = {}
         self._fed: dict[Value, bool] = {}
         self._widened: dict[Value, bool] = {}
+        self.size_sources: list[tuple[Node | None, Value, Versions]] | None = None  # Kept for the shape-tensor rules.
         self._index: tuple[list[ir.Graph], dict[str, list[Node]]] | None = None
 
     @property

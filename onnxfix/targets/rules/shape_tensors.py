@@ -68,7 +68,7 @@ def size_operands(node: Node) -> dict[int, Versions]:
 
 
 def _trace(view: View, fault: _Fault) -> Iterator[tuple[Node | None, Value, Versions]]:
-    """Walk back from every size to the first value, on each path, that is at fault, or to an input of the model."""
+    """Every value that a size comes from, and its producer. A path ends at a value that is at fault."""
     reached: dict[Value, Versions] = {}
     for node in view.nodes(*_SIZE_INPUTS):
         for index, versions in size_operands(node).items():
@@ -82,11 +82,10 @@ def _trace(view: View, fault: _Fault) -> Iterator[tuple[Node | None, Value, Vers
             if value.const_value is None and value.graph is view.model.graph:
                 yield None, value, versions
             continue
-        if faulty := versions & fault(producer, value):
-            yield producer, value, faulty
+        yield producer, value, versions
         if is_op(producer, "Shape", "Size"):
             continue
-        onward = versions & ~faulty & _PRODUCERS.get(producer.op_type, 0)
+        onward = versions & ~fault(producer, value) & _PRODUCERS.get(producer.op_type, 0)
         results = [body.outputs[value.index() or 0] for body in subgraphs(producer)] if is_op(producer, "If") else []
         for source in [*inputs(producer), *results]:
             if new := onward & ~reached.get(source, 0):
@@ -94,10 +93,18 @@ def _trace(view: View, fault: _Fault) -> Iterator[tuple[Node | None, Value, Vers
                 pending.append((source, new))
 
 
+def _size_sources(view: View) -> list[tuple[Node | None, Value, Versions]]:
+    if view.size_sources is None:
+        view.size_sources = list(_trace(view, lambda node, value: 0))
+    return view.size_sources
+
+
 def _faults(view: View, fault: _Fault) -> Iterator[tuple[Node, Value, Versions]]:
+    """The first value at fault on each path back from a size."""
+    faulty = {value: at for node, value, _ in _size_sources(view) if node is not None and (at := fault(node, value))}
     merged: dict[tuple[Node, Value], Versions] = {}
-    for node, value, versions in _trace(view, fault):
-        if node is not None:
+    for node, value, versions in _trace(view, lambda node, value: faulty.get(value, 0)) if faulty else ():
+        if node is not None and (versions := versions & faulty.get(value, 0)):
             merged[node, value] = merged.get((node, value), 0) | versions
     return ((node, value, versions) for (node, value), versions in merged.items())
 
@@ -191,8 +198,9 @@ def shape_tensor_producer(view: View) -> Problems:
 
 def _inputs_used_as_sizes(view: View) -> dict[Value, Versions]:
     found: dict[Value, Versions] = {}
-    for _, value, versions in _trace(view, lambda node, value: 0):
-        found[value] = found.get(value, 0) | versions
+    for node, value, versions in _size_sources(view):
+        if node is None:
+            found[value] = found.get(value, 0) | versions
     return found
 
 
