@@ -20,12 +20,11 @@ from onnxfix.io.source import ModelLike, Source
 from onnxfix.options import Options
 from onnxfix.options.keywords import FilePath, Names, RepairOptions, Sample, SizeOptions
 from onnxfix.options.ranges import SizeRanges
-from onnxfix.report.findings import CheckReport, blocked_versions
+from onnxfix.report.findings import CheckReport
 from onnxfix.report.repair import Report
 from onnxfix.report.verification import Verification
 from onnxfix.targets import check_model
 from onnxfix.targets.check import require_valid_ranges
-from onnxfix.targets.rules import validity
 
 if TYPE_CHECKING:
     from onnx_graphsurgeon import Graph
@@ -144,11 +143,12 @@ def check(
     **sizes: Unpack[SizeOptions],
 ) -> CheckReport:
     """Everything that the target, or else each version from 7.0 on, refuses or miscomputes in a model."""
-    from onnxfix.manager.invalid import second_opinion
+    from onnxfix.manager.invalid import with_second_opinion
 
     source = Source(model)
     given = {"target": target, "plugins": plugins, "ignore": ignore, "with_tensorrt": with_tensorrt, "python": python}
     asked, loaded = Options.from_keywords(given | _only_sizes(sizes)), source.read()
+    facts = Facts(loaded, SizeRanges.of(asked))
     report = check_model(
         loaded,
         source.name or "model",
@@ -156,7 +156,7 @@ def check(
         plugins=asked.plugins,
         ignore=asked.ignore,
         with_tensorrt=with_tensorrt,
-        ranges=SizeRanges.of(asked),
+        facts=facts,
         python=python,
     )
     findings = report.findings
@@ -165,12 +165,7 @@ def check(
         from onnxfix.manager.pass_manager import PassManager
 
         findings = with_cures(findings, loaded, PassManager(source.read, asked))
-    known = [finding for finding in findings if finding.rule in validity.RULES]
-    if not any(map(validity.shows_invalid, findings)) and blocked_versions(findings) != set(report.versions):
-        other = second_opinion(source, Facts(loaded, SizeRanges.of(asked)), report.versions)
-        if other and other.rule not in asked.ignore and (other.blocks or not known):
-            findings += (other,)
-    return replace(report, findings=findings)
+    return with_second_opinion(replace(report, findings=findings), source, facts, asked.ignore)
 
 
 def compare(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ from onnxfix.errors import InputError
 from onnxfix.io.source import Source
 from onnxfix.ir.graph import fed_inputs, inputs, is_op
 from onnxfix.ir.traversal import walk
-from onnxfix.report.findings import Finding
+from onnxfix.report.findings import CheckReport, Finding, blocked_versions
 from onnxfix.targets.constraint import CONSTRAINTS, Constraint
 from onnxfix.targets.rules import validity
 from onnxfix.text import printable
@@ -58,7 +59,19 @@ def _judge_failure(
     return _finding(_IN_DOUBT, versions, f"The model ran on none of the generated inputs: {failure}.")
 
 
-def second_opinion(source: Source, facts: Facts, versions: Sequence[str]) -> Finding | None:
+def with_second_opinion(report: CheckReport, source: Source, facts: Facts, ignore: Collection[str]) -> CheckReport:
+    """Unless the rules refuse the model already. A doubt is added only where they said nothing of its validity."""
+    findings = report.findings
+    if any(map(validity.shows_invalid, findings)) or blocked_versions(findings) == set(report.versions):
+        return report
+    other = _second_opinion(source, facts, report.versions)
+    if other is None or other.rule in ignore:
+        return report
+    is_news = other.blocks or not any(finding.rule in validity.RULES for finding in findings)
+    return replace(report, findings=(*findings, other)) if is_news else report
+
+
+def _second_opinion(source: Source, facts: Facts, versions: Sequence[str]) -> Finding | None:
     """What onnx's full checker has against a model as it is stored, or ONNX Runtime if the model is light."""
     graph = facts.model.graph
     few_weights = sum(tensor.nbytes for tensor in stored_tensors(graph)) <= _MOST_WEIGHT_BYTES
@@ -118,5 +131,5 @@ def require_valid(given: Workspace, source: Source) -> None:
     """For a repair that went wrong: raise the fault of the model, if it has one that the rewrites do not expect."""
     found = [*given.checker.blockers(validity.RULES), *given.checker.file_findings()]
     known = filter(validity.shows_invalid, found)
-    if (fault := next(known, None) or second_opinion(source, given.facts, ())) and fault.blocks:
+    if (fault := next(known, None) or _second_opinion(source, given.facts, ())) and fault.blocks:
         raise InputError(f"{fault.message} It cannot be repaired as it is. {fault.advice}") from None

@@ -13,7 +13,6 @@ from onnxfix.analysis.accepted import AcceptedSizes
 from onnxfix.analysis.profile import suggest_profile
 from onnxfix.errors import UsageError
 from onnxfix.ir.graph import fed_inputs
-from onnxfix.options.ranges import SizeRanges
 from onnxfix.report.findings import CheckReport
 from onnxfix.targets.build_settings import build_settings
 from onnxfix.targets.checker import Checker
@@ -41,19 +40,20 @@ def check_model(
     ignore: Iterable[str] = (),
     with_tensorrt: bool = False,
     path: Path | None = None,
-    ranges: SizeRanges | None = None,
+    facts: Facts | None = None,
     python: str | os.PathLike[str] | None = None,
 ) -> CheckReport:
     """Judge a model as it was read. Without `targets` every release from 7.0 on is judged, and the newest decides.
 
     A real TensorRT is given the file at `path`, or else the one that the model came from, or else a copy.
+    `facts` hold the user's sizes.
     """
     plugins = tuple(plugins)
     given = [targets] if isinstance(targets, str) else list(targets)
     judged = resolve_targets([str(target) for target in given])
     deciding = tuple(target.name for target in (judged if given else [newest(judged)]))
     as_typed = [target for target in given if isinstance(target, str)]
-    facts = Facts(model, ranges)
+    facts = facts or Facts(model)
     require_valid_ranges(facts)
     findings = Checker(model, facts, judged, plugins, ignore).findings(as_stored=True)
     verdict = None
