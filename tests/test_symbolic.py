@@ -96,3 +96,13 @@ def test_a_result_that_cannot_be_empty_narrows_its_symbol():
     symbolic.require_at_least((height + 3) // 32 - 1, 1)
 
     assert bounds(height)[0] == 61
+
+
+def test_bounds_that_were_asked_for_before_a_narrowing_follow_it():
+    height = dim()
+    rows = symbolic.minimum(height // 2, 40) + 1
+    assert bounds(rows)[0] == 1
+
+    symbolic.require_at_least(height, 20)
+
+    assert bounds(rows)[0] == 11

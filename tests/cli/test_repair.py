@@ -111,6 +111,15 @@ def test_a_repair_loads_neither_sympy_nor_the_runtime_into_its_own_process(tmp_p
     assert loaded.isdisjoint({"sympy.core", "onnxruntime", "pydantic", "rich"})
 
 
+def test_a_repair_that_lowers_nothing_loads_no_lowerings(tmp_path):
+    def lowerings(model):
+        loaded = loaded_by("repair", model, "-o", tmp_path / "out.onnx", "--target", "7.0", "--no-verify")
+        return {name for name in loaded if name.endswith((".lowerings", ".scatter", ".float_sizes"))}
+
+    assert lowerings(FIRE_MODEL) == set()
+    assert len(lowerings(CASES / "round-half-even.onnx")) == 4
+
+
 def test_sympy_still_works_once_it_is_asked_for():
     script = "import onnxfix.cli.startup as s; s.tune_process(); import onnx_ir; print(onnx_ir.SymbolicDim('n') * 2)"
 

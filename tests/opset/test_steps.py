@@ -6,7 +6,11 @@ import onnx
 import pytest
 
 from onnxfix.errors import UsageError
+from onnxfix.io import from_proto
 from onnxfix.passes.opset import ADAPTERS, conversion, steps
+from onnxfix.rewrite import Workspace
+from onnxfix.targets import resolve_targets
+from tests.helpers import parse
 from tests.opset.moving import moved, single
 
 
@@ -45,3 +49,22 @@ def test_a_step_that_nobody_reviewed_blocks_the_move(op_text, monkeypatch):
 
     with pytest.raises(UsageError, match=r"does not know how \w+ changed in opset 1"):
         moved(single(op_text, 10), 13)
+
+
+@pytest.mark.parametrize(
+    ("node", "source", "target", "stays"),
+    [
+        ("Add(x, x)", 17, 13, True),
+        ("LeakyRelu<alpha = 0.5>(x)", 13, 17, True),
+        ("Add(n, n)", 17, 13, False),  # int8 came with opset 14.
+        ("ArgMax<axis = -1>(x)", 13, 10, False),
+        ("ArgMax<select_last_index = 0>(x)", 13, 11, False),
+        ("Softmax(x)", 11, 13, False),
+    ],
+)
+def test_a_node_stays_in_place_only_if_the_new_opset_spells_it_the_same(node, source, target, stays):
+    model = from_proto(parse(f"(float[2,3,4] x, int8[2] n) => (y) {{ y = {node} }}", target))
+    workspace = Workspace(model, resolve_targets("8.6"))
+    model.graph[0].version = source
+
+    assert conversion.Conversion(model.graph[0], workspace.facts, workspace.builder()).is_already_written() == stays
