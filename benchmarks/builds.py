@@ -166,6 +166,7 @@ def main() -> int:
                 if model is not None and error:
                     print(f"{subject.name}, {precision}: {' '.join(error.split())[:400]}", flush=True)
                     if args.keep:
+                        args.keep.mkdir(parents=True, exist_ok=True)
                         onnx.save(model, args.keep / re.sub(r"[^\w.-]", "_", f"{subject.name}.{precision}.onnx"))
     print("| Models | Precision | Tried | Called fit | Built |\n|---|---|---|---|---|")
     for (source, precision), count in counts.items():
