@@ -32,6 +32,7 @@ class Stage(Enum):
     OPSET = auto()  # Once for each opset that is tried.
     RETYPE = auto()  # In rounds with LOWER, and first: a lowering drafts nodes in its inputs' types.
     LOWER = auto()
+    PRECAUTION = auto()  # Once, and beside NARROW. What it brings to light is lowered too.
     NARROW = auto()  # Last, because folding and lowering write int64, as ONNX does.
     PRECISION = auto()  # After verification, which is about the exact rewrites.
 
@@ -114,8 +115,10 @@ def _passes(stage: Stage, added: Sequence[Pass], added_lowerings: Sequence[Rule]
                 *LOWERINGS,
             )
             return [Pass(LOWER, "Rewrite each node that a target refuses into ones it accepts.", lower_refused, rules)]
+        case Stage.PRECAUTION:
+            return [precautions.AVOID_DOUBTS]
         case Stage.NARROW:
-            return [precautions.AVOID_DOUBTS, types.INT32_IO, types.NARROW_INT64]
+            return [types.INT32_IO, types.NARROW_INT64]
         case Stage.PRECISION:
             return [types.FP16]
 

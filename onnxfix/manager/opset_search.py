@@ -22,7 +22,7 @@ from onnxfix.targets.opsets import opsets_to_try
 from onnxfix.targets.versions import generations
 from onnxfix.text import listed
 
-_LOWERING = (Stage.RETYPE, Stage.LOWER, Stage.SIMPLIFY)
+LOWERING_STAGES = (Stage.RETYPE, Stage.LOWER, Stage.SIMPLIFY)
 
 
 class _Cost(NamedTuple):
@@ -73,7 +73,7 @@ def _best_attempt(runner: Runner, simplified: Workspace, targets: Sequence[Targe
             runner.in_rounds(attempt, Stage.RETYPE)
         if opset != current and not _change_opset(runner, attempt, opset):
             continue
-        runner.in_rounds(attempt, *_LOWERING)
+        runner.in_rounds(attempt, *LOWERING_STAGES)
         if len(opsets) > 1 and not runner.stopped_at and _is_invalid(attempt, moved=opset != current):
             continue
         attempts.append((cost := _cost(runner, attempt), attempt))
@@ -106,9 +106,9 @@ def _with_older_lowerings(runner: Runner, best: Workspace) -> Workspace:
         attempt.aim_at((older, *asked))
         if not runner.once(attempt, Stage.RETYPE, Stage.LOWER):
             continue
-        runner.in_rounds(attempt, *_LOWERING)
+        runner.in_rounds(attempt, *LOWERING_STAGES)
         attempt.aim_at(asked)
-        runner.in_rounds(attempt, *_LOWERING)
+        runner.in_rounds(attempt, *LOWERING_STAGES)
         if not attempt.blockers() and attempt.journal.retyped == best.journal.retyped:
             return attempt
     return best

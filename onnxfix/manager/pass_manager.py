@@ -19,7 +19,7 @@ from onnxfix.errors import UsageError
 from onnxfix.ir.graph import label
 from onnxfix.ir.traversal import walk
 from onnxfix.manager.catalog import Stage
-from onnxfix.manager.opset_search import legalized
+from onnxfix.manager.opset_search import LOWERING_STAGES, legalized
 from onnxfix.manager.plan import Plan, Progress
 from onnxfix.manager.rounds import Stall
 from onnxfix.manager.runner import Fault, Runner, faults_of
@@ -47,8 +47,12 @@ def run_stages(runner: Runner, workspace: Workspace) -> Workspace:
         runner.in_rounds(workspace, Stage.SIMPLIFY)
     runner.simplified = workspace
     workspace = legalized(runner, workspace)
-    if runner.once(workspace, Stage.NARROW):
-        runner.in_rounds(workspace, Stage.SIMPLIFY, Stage.NARROW)
+    if cautious := runner.once(workspace, Stage.PRECAUTION):
+        workspace.refresh()
+        if runner.new_faults(workspace):
+            runner.in_rounds(workspace, *LOWERING_STAGES)
+    if runner.once(workspace, Stage.NARROW) or cautious:
+        runner.in_rounds(workspace, Stage.SIMPLIFY, Stage.PRECAUTION, Stage.NARROW)
     workspace = runner.stopped_at or workspace
     header.finish(workspace)
     return workspace

@@ -27,6 +27,7 @@ def run_rounds(
     The cost is the errors left, then the Loops, then the nodes, then the weights. A round may fail to lower it once,
     since a lowering grows the graph for later rounds to shrink. Twice, with no new low in between, is a stall.
     """
+    workspace.refresh()  # A step before the rounds may have settled a size, and so brought an error to light.
     idle_at: dict[str, int] = {}
     fewest_errors, useful, excused = workspace.errors_last_counted, 0, False
     smallest = size = _size(workspace.model)

@@ -10,6 +10,7 @@ from onnxfix.manager import dry_run
 from onnxfix.manager.catalog import catalog
 from onnxfix.rewrite import Decline, Pass, lowering, rule
 from tests.helpers import FIRE_MODEL, assert_equivalent, op_types, parse
+from tests.trust.wide_graphs import WideGraph
 
 PLAIN = "(float[N, 3] x) => (float[N, 3] y) { a = Sin(x) y = Sigmoid(a) }"
 
@@ -163,3 +164,26 @@ def test_a_dry_run_reads_no_large_weight():
     (finding,) = dry_run.with_cures(check(model, "8.2").findings, read(), manager)
 
     assert (finding.cure, reads) == ("may", [])
+
+
+@pytest.mark.parametrize("opset", [13, 17])
+def test_an_error_that_shows_only_once_a_size_is_settled_is_cured(opset):
+    pool = "MaxPool<ceil_mode = 1, kernel_shape = [2], pads = [1, 1], strides = [2]>"
+    model = parse(f"(float[1, 2, W] x) => (float[1, 2, ?] y) {{ p = {pool}(x) y = Hardmax(p) }}", opset)
+    assert "hardmax-dynamic" not in {finding.rule for finding in check(model, "rtx").findings}
+
+    result = repair(model, target="rtx")
+
+    assert result.ok
+    assert check(result.model, "rtx").ok
+    assert op_types(result.model).count("Hardmax") == 0
+
+
+def test_an_error_that_a_precaution_brings_is_lowered():
+    model = WideGraph(900489, opset=20).build(steps=8)  # Its clamped Slice computes a size in floats.
+
+    result = repair(model, target="7.2")
+
+    assert result.ok
+    assert "clamp-slice-start" in result.applied
+    assert not [note for note in result.report.notes if "left out" in note]
