@@ -95,6 +95,8 @@ class Expr:
     def __mul__(self, other: Dim) -> Dim:
         if other == 1:
             return self
+        if isinstance(other, int):
+            return _polynomial({monomial: factor * other for monomial, factor in self.terms.items()}, self.atoms)
         if len(self.terms) * len(_terms(other)) > _MAX_TERMS:
             raise OverflowError("the product has too many terms to follow")
         terms: dict[_Monomial, int] = {}
@@ -144,7 +146,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def ceil_divide(numerator: Dim, denominator: Dim) -> Dim:
-    return -(-numerator // denominator)
+    return numerator if denominator == 1 else -(-numerator // denominator)
 
 
 def minimum(first: Dim, second: Dim) -> Dim:

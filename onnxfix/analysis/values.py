@@ -195,8 +195,9 @@ def _compute(node: Node, call: kernels.Call, facts: Facts) -> Array:
         raise ValueError("broadcasting before opset 7")
     if op in COMPARISONS and not _only_starts_loops(node):
         function = functools.partial(_compared, function, facts)
-    columns = [np.broadcast_to(arg, call.shapes[0]).ravel().tolist() for arg in call.args]
-    return _objects([function(*row) for row in zip(*columns, strict=True)]).reshape(call.shapes[0])
+    shape = call.shapes[0]
+    columns = [(arg if arg.shape == shape else np.broadcast_to(arg, shape)).ravel().tolist() for arg in call.args]
+    return _objects([function(*row) for row in zip(*columns, strict=True)]).reshape(shape)
 
 
 def _only_starts_loops(comparison: Node) -> bool:

@@ -201,6 +201,9 @@ def tensor_volume(view: View) -> Problems:
 def _volume(shape: Shape) -> int:
     volume = 1
     for dim in shape:
+        if isinstance(dim, int):
+            volume *= dim
+            continue
         low, high = bounds(dim)
         stated = all(symbol.origin == "input" and symbol.high < INT32_MAX for symbol in symbols(dim))
         volume *= int(max(high if stated and high < math.inf else low, 0))

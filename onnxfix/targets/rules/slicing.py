@@ -198,9 +198,15 @@ def _symbols_in(*dims: Dim) -> list[Symbol]:
 def _crosses(length: Dim, start: Dim, end: Dim, step: int, ranges: tuple[Bounds, ...]) -> bool:
     free = _symbols_in(start, end, length)
     tried = [sorted({int(min(max(size, low), high)) for size in _SIZES_TRIED}) for low, high in ranges]
-    for sizes in itertools.islice(itertools.product(*tried), _MOST_POINTS):
+    points = itertools.islice(itertools.product(*tried), _MOST_POINTS)
+    in_bounds = len(_symbols_in(start, end))
+    for head, group in itertools.groupby(points, lambda sizes: sizes[:in_bounds]):
         with contextlib.suppress(ZeroDivisionError):
-            count, first, last = (evaluate(dim, dict(zip(free, sizes, strict=True))) for dim in (length, start, end))
-            if _is_negative(range(count)[first:last:step]):
-                return True
+            first, last = (evaluate(bound, dict(zip(free, head, strict=False))) for bound in (start, end))
+            if step > 0 and (0 <= first <= last or first <= last < 0):  # No length makes them cross.
+                continue
+            for sizes in group:
+                with contextlib.suppress(ZeroDivisionError):
+                    if _is_negative(range(evaluate(length, dict(zip(free, sizes, strict=True))))[first:last:step]):
+                        return True
     return False
