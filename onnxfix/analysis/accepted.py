@@ -244,7 +244,7 @@ def _substituted(condition: Condition, symbol: Symbol, formula: Dim) -> Conditio
 
 
 def _symbols(condition: Condition) -> list[Symbol]:
-    return list(dict.fromkeys((*symbolic.symbols(condition.left), *symbolic.symbols(condition.right))))
+    return symbolic.distinct_symbols(condition.left, condition.right)
 
 
 def _evaluate(dim: Dim, point: _Point, seen: dict[str, Any]) -> Any:

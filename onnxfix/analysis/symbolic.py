@@ -37,7 +37,7 @@ class _Compound:
 
     def __init__(self, key: str, first: Dim, second: Dim) -> None:
         self.key = key
-        self.symbols = tuple(dict.fromkeys((*symbols(first), *symbols(second))))
+        self.symbols = tuple(distinct_symbols(first, second))
 
 
 class Floor(_Compound):
@@ -201,6 +201,10 @@ def exact_quotient(numerator: Dim, denominator: Dim) -> Dim | None:
 def symbols(dim: Dim) -> Iterator[Symbol]:
     for atom in _atoms(dim).values():
         yield from (atom,) if isinstance(atom, Symbol) else atom.symbols
+
+
+def distinct_symbols(*dims: Dim) -> list[Symbol]:
+    return list(dict.fromkeys(symbol for dim in dims for symbol in symbols(dim)))
 
 
 def largest_number(dim: Dim) -> int:

@@ -34,6 +34,10 @@ class Conversion:
     def data(self) -> Value:
         return input_at(self.node, 0)
 
+    @property
+    def means_the_same(self) -> bool:
+        return all((self.node.op_type, version) in KEPT for version in self.steps)
+
     def rises_to(self, version: int) -> bool:
         return self.source < version <= self.target
 
@@ -73,7 +77,7 @@ class Conversion:
     def is_already_written(self) -> bool:
         """Whether the node means the same at the target opset, and `write` would only give its copy."""
         node = self.node
-        if not self.steps or any((node.op_type, version) not in KEPT for version in self.steps):
+        if not self.steps or not self.means_the_same:
             return False
         if subgraphs(node) or (node.attributes and self.sinks_below(NEGATIVE_AXES)):
             return False
@@ -177,7 +181,7 @@ def adapt_unchanged(node: Node, facts: Facts, build: Builder) -> Replacement:
     if signature(node.op_type, change.source) is None or signature(node.op_type, change.target) is None:
         return None
     change.require_reviewed()
-    return change.write() if all((node.op_type, version) in KEPT for version in change.steps) else None
+    return change.write() if change.means_the_same else None
 
 
 def _type_name(value: Value, facts: Facts) -> str | None:

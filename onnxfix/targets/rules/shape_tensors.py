@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from onnx_ir import DataType, Node, Value
 
@@ -67,8 +67,8 @@ def size_operands(node: Node) -> dict[int, Versions]:
     }
 
 
-def _trace(view: View, fault: _Fault) -> Iterator[tuple[Node | None, Value, Versions]]:
-    """Every value that a size comes from, and its producer. A path ends at a value that is at fault."""
+def _trace(view: View, faulty: Mapping[Value, Versions]) -> Iterator[tuple[Node | None, Value, Versions]]:
+    """Every value that a size comes from, and its producer. A path ends at a value that is `faulty`."""
     reached: dict[Value, Versions] = {}
     for node in view.nodes(*_SIZE_INPUTS):
         for index, versions in size_operands(node).items():
@@ -85,7 +85,7 @@ def _trace(view: View, fault: _Fault) -> Iterator[tuple[Node | None, Value, Vers
         yield producer, value, versions
         if is_op(producer, "Shape", "Size"):
             continue
-        onward = versions & ~fault(producer, value) & _PRODUCERS.get(producer.op_type, 0)
+        onward = versions & ~faulty.get(value, 0) & _PRODUCERS.get(producer.op_type, 0)
         results = [body.outputs[value.index() or 0] for body in subgraphs(producer)] if is_op(producer, "If") else []
         for source in [*inputs(producer), *results]:
             if new := onward & ~reached.get(source, 0):
@@ -95,7 +95,7 @@ def _trace(view: View, fault: _Fault) -> Iterator[tuple[Node | None, Value, Vers
 
 def _size_sources(view: View) -> list[tuple[Node | None, Value, Versions]]:
     if view.size_sources is None:
-        view.size_sources = list(_trace(view, lambda node, value: 0))
+        view.size_sources = list(_trace(view, {}))
     return view.size_sources
 
 
@@ -103,7 +103,7 @@ def _faults(view: View, fault: _Fault) -> Iterator[tuple[Node, Value, Versions]]
     """The first value at fault on each path back from a size."""
     faulty = {value: at for node, value, _ in _size_sources(view) if node is not None and (at := fault(node, value))}
     merged: dict[tuple[Node, Value], Versions] = {}
-    for node, value, versions in _trace(view, lambda node, value: faulty.get(value, 0)) if faulty else ():
+    for node, value, versions in _trace(view, faulty) if faulty else ():
         if node is not None and (versions := versions & faulty.get(value, 0)):
             merged[node, value] = merged.get((node, value), 0) | versions
     return ((node, value, versions) for (node, value), versions in merged.items())

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from onnx_ir import DataType, Node
 
 from onnxfix.analysis.records import INT32_MAX, INT32_MIN, OPEN_END
 from onnxfix.analysis.shapes import Unknown, setting_dims
-from onnxfix.analysis.symbolic import Bounds, Dim, Symbol, at_least, bounds, evaluate, symbols
+from onnxfix.analysis.symbolic import Bounds, Dim, Symbol, at_least, bounds, distinct_symbols, evaluate
 from onnxfix.ir.graph import input_at, optional_input
 from onnxfix.report.findings import Severity
 from onnxfix.targets.constraint import Problem, Problems, constraint, graded
@@ -185,28 +184,30 @@ def _is_negative(kept: range) -> bool:
 def _can_cross(length: Dim, start: Dim, end: Dim, step: int) -> bool:
     if step > 0 and (start == 0 or at_least(end, OPEN_END) or end == length):
         return False
-    return _crosses(
-        length, start, end, step, tuple((symbol.low, symbol.high) for symbol in _symbols_in(start, end, length))
-    )
-
-
-def _symbols_in(*dims: Dim) -> list[Symbol]:
-    return list(dict.fromkeys(symbol for dim in dims for symbol in symbols(dim)))
+    ranges = tuple((symbol.low, symbol.high) for symbol in distinct_symbols(start, end, length))
+    return _crosses(length, start, end, step, ranges)
 
 
 @functools.lru_cache(maxsize=256)  # A node is judged many times in one repair.
 def _crosses(length: Dim, start: Dim, end: Dim, step: int, ranges: tuple[Bounds, ...]) -> bool:
-    free = _symbols_in(start, end, length)
+    free, in_bounds = distinct_symbols(start, end, length), len(distinct_symbols(start, end))
     tried = [sorted({int(min(max(size, low), high)) for size in _SIZES_TRIED}) for low, high in ranges]
     points = itertools.islice(itertools.product(*tried), _MOST_POINTS)
-    in_bounds = len(_symbols_in(start, end))
     for head, group in itertools.groupby(points, lambda sizes: sizes[:in_bounds]):
-        with contextlib.suppress(ZeroDivisionError):
-            first, last = (evaluate(bound, dict(zip(free, head, strict=False))) for bound in (start, end))
-            if step > 0 and (0 <= first <= last or first <= last < 0):  # No length makes them cross.
-                continue
-            for sizes in group:
-                with contextlib.suppress(ZeroDivisionError):
-                    if _is_negative(range(evaluate(length, dict(zip(free, sizes, strict=True))))[first:last:step]):
-                        return True
+        first, last = _value_at(start, free, head), _value_at(end, free, head)
+        if first is None or last is None:
+            continue
+        if step > 0 and (0 <= first <= last or first <= last < 0):  # No length makes them cross.
+            continue
+        counts = (_value_at(length, free, sizes) for sizes in group)
+        if any(count is not None and _is_negative(range(count)[first:last:step]) for count in counts):
+            return True
     return False
+
+
+def _value_at(dim: Dim, free: Sequence[Symbol], sizes: Sequence[int]) -> int | None:
+    """`sizes` are those of the first symbols. None where the dim divides by 0."""
+    try:
+        return evaluate(dim, dict(zip(free, sizes, strict=False)))
+    except ZeroDivisionError:
+        return None
